@@ -1,0 +1,43 @@
+PYTHON ?= python3
+# Set VENV to the prefix of an environment that is already complete, such as $CONDA_PREFIX.
+VENV ?= .venv
+CHAPTERS ?=
+
+BIN := $(abspath $(VENV))/bin
+INSTALLED := $(if $(filter .venv,$(VENV)),.venv/.installed)
+export PATH := $(BIN):$(PATH)
+
+.PHONY: book html test lint notebooks reproduce bench cache
+
+book: $(INSTALLED) ## Rerun the tour, then build _build/html
+	$(BIN)/python tools/run_chapters.py tour --into _build/rerun
+	@LDSB_RERUN=_build/rerun $(MAKE) --no-print-directory html
+
+html: $(INSTALLED) ## Build _build/html from the stored notebooks
+	$(BIN)/jupyter-book build . --all -W -n --keep-going -q
+	@test -f _build/html/index.html && echo "The book is at _build/html/index.html"
+
+test: lint html ## Everything that CI checks
+	$(BIN)/pytest --nbval tests notebooks
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: $(INSTALLED) ## Run the chapters' .py sources and update their notebooks
+	$(BIN)/python tools/run_chapters.py $(CHAPTERS)
+
+reproduce: $(INSTALLED) ## Recompute the studies from the raw data, then update the notebooks
+	$(BIN)/python tools/run_chapters.py --reproduce $(CHAPTERS)
+
+bench: $(INSTALLED) ## Time the library against its baselines
+	$(BIN)/python tools/bench.py $(BENCH)
+
+cache: $(INSTALLED) ## Show the cache's place and size
+	@$(BIN)/python -m ldsb_lib
+
+.venv/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@

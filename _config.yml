@@ -1,0 +1,25 @@
+title: Simplicity bias, checked
+author: the ldsb contributors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, build, ".*", "**/.*", node_modules, tests, tools, ldsb_lib, "notebooks/*.py"]
+
+execute:
+  execute_notebooks: "off" # papermill runs the notebooks; the build only renders them
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, dollarmath]
+
+sphinx:
+  local_extensions:
+    ldsb_book: book/_ext
+  config:
+    html_context: { default_mode: light }
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_theme_options: { navbar_persistent: [] }
+    mathjax_path: tex-svg-full.js
+    myst_heading_anchors: 3
+    nb_ipywidgets_js: {}
+    nb_mime_priority_overrides: [[html, application/vnd.jupyter.widget-view+json, null]]
+    nb_render_markdown_format: myst

@@ -1,0 +1,57 @@
+"""Make the built pages self-contained, and give each figure its alt text."""
+
+import os
+import shutil
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from docutils import nodes
+from sphinx.application import Sphinx
+
+MATHJAX = "tex-svg-full.js"  # this build draws with SVG, and so needs no font files
+
+
+def prefer_rerun(app: Sphinx, page: str, source: list[str]) -> None:
+    """Show the notebooks that `make book` has just run, which lie outside the tracked files."""
+    if (folder := os.environ.get("LDSB_RERUN")) and page.startswith("notebooks/"):
+        rerun = Path(folder, f"{Path(page).name}.ipynb")
+        if rerun.is_file():
+            source[0] = rerun.read_text(encoding="utf-8")
+
+
+def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
+    """A figure's plain-text form is its description; MyST-NB would use the file's name."""
+    for bundle in doctree.findall(nodes.container):
+        if bundle.get("nb_element") == "mime_bundle":
+            forms = {form["mime_type"]: form for form in bundle.children}
+            if "image/png" in forms and "text/plain" in forms:
+                for image in forms["image/png"].findall(nodes.image):
+                    image["alt"] = forms["text/plain"].astext()
+
+
+def drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+    """Remove the live-code scripts, which name outside hosts and are added even when off."""
+    for key in ("script_files", "css_files"):
+        context[key][:] = [
+            file
+            for file in context[key]
+            if "thebe" not in f"{file.filename}{file.attributes.get('body', '')}".lower()
+        ]
+
+
+def copy_mathjax(app: Sphinx, error: Exception | None) -> None:
+    """Serve MathJax from the book's own folder."""
+    if error is None and app.builder.format == "html":
+        files = metadata.files("sphinx-mathjax-offline") or []
+        source = next(file for file in files if file.name == MATHJAX)
+        shutil.copyfile(str(source.locate()), Path(app.outdir, "_static", MATHJAX))
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    """Register the hooks."""
+    app.connect("source-read", prefer_rerun)
+    app.connect("doctree-read", describe_figures)
+    app.connect("html-page-context", drop_thebe, priority=900)
+    app.connect("build-finished", copy_mathjax)
+    return {"parallel_read_safe": True}

@@ -1,0 +1,1 @@
+"""Sources of data. Each gives `Dataset` objects."""

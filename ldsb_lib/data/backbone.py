@@ -1,0 +1,104 @@
+"""A frozen image model that turns pictures into features, with the features cached."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import timm
+import timm.data
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
+from torchvision.transforms.functional import normalize, to_tensor
+
+from ldsb_lib import cache, checks
+from ldsb_lib.data.images import Picture, open_picture
+from ldsb_lib.progress import progress
+
+_CHUNK = 256  # pictures to a cache entry: the most work that an interruption can lose
+
+
+class Backbone:
+    """A timm model without its classifier, with its own preprocessing.
+
+    `name` is a Hugging Face repository ("timm/resnet50.a1_in1k"), a timm name ("resnet18"), a
+    folder with `config.json` and `model.safetensors`, or a file of weights. A file's architecture
+    is the one in a `config.json` beside it, else the one it is named after, else ResNet-50.
+    `size` is the side in pixels to which image files are resized; the default is the model's own.
+    """
+
+    def __init__(self, name: str, *, size: int | None = None, device: str = "auto") -> None:
+        self.device = checks.as_device(device)
+        model = _load(str(name)).eval()
+        config = timm.data.resolve_model_data_config(model)
+        if size is not None:
+            config["input_size"] = (3, checks.integer("size", size, 8, 2048), size)
+        self._identity = cache.digest(sorted(config.items()), *model.state_dict().values())
+        self._transform = timm.data.create_transform(**config)
+        self._colours = config["mean"], config["std"]
+        self._takes_any_size = not model.pretrained_cfg.get("fixed_input_size")
+        if any(type(layer) is nn.BatchNorm2d for layer in model.modules()):
+            model = fuse(model)  # folds each batch norm into the convolution before it
+        self._model = model.to(self.device, memory_format=torch.channels_last)
+
+    def features(self, pictures: Sequence[Picture]) -> Tensor:
+        """The (n, d) float32 features of n pictures, on the CPU."""
+        # Entries never span folders, so that a subset of the classes finds the same ones.
+        folders = itertools.groupby(pictures, lambda p: p.parent if isinstance(p, Path) else None)
+        runs = [list(run) for _, run in folders]
+        chunks = [run[i : i + _CHUNK] for run in runs for i in range(0, len(run), _CHUNK)]
+        return torch.cat([self._remember(chunk) for chunk in progress(chunks, "features")])
+
+    def compute(self, pictures: Sequence[Picture]) -> Tensor:
+        """The same features, without the cache."""
+        batch_size = 4 if self.device.type == "cpu" else _CHUNK  # four stay in a CPU's own cache
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            batches = torch.stack(list(pool.map(self._prepare, pictures))).split(batch_size)
+        # cuDNN would otherwise round to TF32, and the cache is shared between devices.
+        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            inputs = (x.to(self.device, memory_format=torch.channels_last) for x in batches)
+            return torch.cat([self._model(x) for x in inputs]).cpu()
+
+    def _remember(self, chunk: list[Picture]) -> Tensor:
+        contents = (p.read_bytes() if isinstance(p, Path) else p for p in chunk)
+        key = cache.digest(self._identity, *contents)
+        return cache.remember("features", key, lambda: {"x": self.compute(chunk)})["x"]
+
+    def _prepare(self, picture: Picture) -> Tensor:
+        image = open_picture(picture)
+        if isinstance(picture, Tensor) and self._takes_any_size:
+            return normalize(to_tensor(image), *self._colours)
+        return self._transform(image)
+
+
+def _load(name: str) -> nn.Module:
+    path = Path(name).expanduser()
+    try:
+        if path.is_dir():
+            return timm.create_model(f"local-dir:{path}", pretrained=True, num_classes=0)
+        if path.is_file():
+            return timm.create_model(
+                _architecture(path),
+                pretrained=True,
+                pretrained_cfg_overlay={"file": str(path)},
+                num_classes=0,
+            )
+        if path.is_absolute() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
+            raise FileNotFoundError("there is no such file")
+        source = f"hf-hub:{name}" if "/" in name else name
+        return timm.create_model(source, pretrained=True, num_classes=0)
+    except Exception as error:  # timm, the hub and safetensors share no base class for errors
+        raise ValueError(
+            f"Cannot load the backbone {name!r}. Give a timm model's name, such as "
+            "'timm/resnet18.a1_in1k' (the first use needs the network), or a file of weights named "
+            f"after its architecture, such as resnet18.safetensors. The cause: {str(error)[:300]}"
+        ) from error
+
+
+def _architecture(weights: Path) -> str:
+    config = weights.with_name("config.json")
+    if config.is_file():
+        return str(json.loads(config.read_bytes())["architecture"])
+    return weights.stem if timm.is_model(weights.stem) else "resnet50"

@@ -1,0 +1,130 @@
+"""The paper's four image sets, as pictures with labels. Nothing is decoded until it is needed."""
+
+import csv
+import gzip
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from ldsb_lib.data import sources
+
+Picture = Path | Tensor
+"""An image file, or (height, width, 3) bytes that are to be used at their own size."""
+
+IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """One split of an image set: n pictures, (n,) class indices and perhaps (n,) group indices."""
+
+    pictures: list[Picture]
+    labels: Tensor
+    groups: Tensor | None = None
+
+
+def open_picture(picture: Picture) -> Image.Image:
+    """Decode to RGB, upright, with anything transparent laid on white."""
+    if isinstance(picture, Tensor):
+        return Image.fromarray(picture.numpy())
+    try:
+        with Image.open(picture) as stored:
+            image = ImageOps.exif_transpose(stored)
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(
+            f"{picture} cannot be read as a picture ({error}). Replace or remove it."
+        ) from error
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def class_folders(root: Path) -> list[Path]:
+    """The visible subfolders of `root`, in the order of their class indices."""
+    return sorted(path for path in root.iterdir() if path.is_dir() and _is_visible(path, root))
+
+
+def read_folders(folders: list[Path]) -> Pictures:
+    """Every visible picture under each folder, labelled with the folder's place in the list."""
+    pictures: list[Picture] = []
+    labels: list[int] = []
+    for label, folder in enumerate(folders):
+        found = sorted(
+            path
+            for path in folder.rglob("*")
+            if path.suffix.lower() in IMAGE_SUFFIXES and _is_visible(path, folder)
+        )
+        if not found:
+            raise ValueError(f"{folder} should hold one class's pictures, but has none.")
+        pictures += found
+        labels += [label] * len(found)
+    return Pictures(pictures, torch.tensor(labels))
+
+
+def _is_visible(path: Path, root: Path) -> bool:
+    return not any(part.startswith((".", "__")) for part in path.relative_to(root).parts)
+
+
+def _imagenette(classes: int) -> dict[str, Pictures]:
+    root = sources.locate(sources.IMAGENETTE)
+    names = [folder.name for folder in class_folders(root / "train")]
+    if len(names) < classes:
+        raise ValueError(f"{root / 'train'} has {len(names)} class folders; Imagenette has 10.")
+    return {
+        split: read_folders([root / place / name for name in names[:classes]])
+        for split, place in (("train", "train"), ("test", "val"))
+    }
+
+
+def _waterbirds() -> dict[str, Pictures]:
+    root = sources.locate(sources.WATERBIRDS)
+    with (root / "metadata.csv").open(newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    splits = {}
+    for code, split in enumerate(("train", "validation", "test")):
+        chosen = [row for row in rows if int(row["split"]) == code]
+        bird, place = torch.tensor([(int(row["y"]), int(row["place"])) for row in chosen]).T
+        files: list[Picture] = [root / row["img_filename"] for row in chosen]
+        splits[split] = Pictures(files, bird, groups=2 * bird + place)
+    return splits
+
+
+def _mnist_cifar() -> dict[str, Pictures]:
+    """Digit 0 above an automobile is class 0; digit 1 above a truck is class 1."""
+    mnist, cifar = sources.locate(sources.MNIST), sources.locate(sources.CIFAR)
+    splits = {}
+    for split, prefix, batches in (("train", "train", "data_batch_*"), ("test", "t10k", "test_*")):
+        digits = _idx(mnist / f"{prefix}-images-idx3-ubyte", header=16).reshape(-1, 28, 28, 1)
+        digits = np.pad(digits, ((0, 0), (2, 2), (2, 2), (0, 0))).repeat(3, axis=3)
+        written = _idx(mnist / f"{prefix}-labels-idx1-ubyte", header=8)
+        files = sorted(cifar.glob(f"{batches}.bin"))
+        records = np.concatenate([np.fromfile(file, np.uint8) for file in files]).reshape(-1, 3073)
+        photos = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        halves = [
+            (digits[written == digit], photos[records[:, 0] == vehicle])
+            for digit, vehicle in ((0, 1), (1, 9))
+        ]
+        n = min(len(half) for pair in halves for half in pair)
+        collages = np.concatenate([np.hstack([top[:n], low[:n]]) for top, low in halves])
+        labels = torch.arange(2).repeat_interleave(n)
+        splits[split] = Pictures(list(torch.from_numpy(collages)), labels)
+    return splits
+
+
+def _idx(path: Path, *, header: int) -> np.ndarray:
+    packed = path.with_suffix(".gz")
+    content = gzip.decompress(packed.read_bytes()) if packed.exists() else path.read_bytes()
+    return np.frombuffer(content, np.uint8, offset=header)
+
+
+IMAGE_SETS: dict[str, Callable[[], dict[str, Pictures]]] = {
+    "b-imagenette": lambda: _imagenette(classes=2),  # tench and English springer
+    "imagenette": lambda: _imagenette(classes=10),
+    "waterbirds": _waterbirds,
+    "mnist-cifar": _mnist_cifar,
+}

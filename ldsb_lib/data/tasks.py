@@ -1,0 +1,62 @@
+"""The image sets as the heads see them: frozen features, in three splits."""
+
+import torch
+
+from ldsb_lib import checks
+from ldsb_lib.data.dataset import Dataset, Task
+
+DEFAULT_BACKBONE = "timm/resnet50.a1_in1k"
+DATASETS = ("b-imagenette", "imagenette", "waterbirds", "mnist-cifar")
+
+
+def load_task(
+    name: str,
+    *,
+    backbone: str = DEFAULT_BACKBONE,
+    image_size: int | None = None,
+    device: str = "auto",
+) -> Task:
+    """One of the paper's image sets, through a frozen backbone. Features are cached.
+
+    A set with no validation split of its own gives up every tenth training row to make one.
+    Waterbirds' validation and test rows are weighted by their group's share of the training set.
+    """
+    checks.choice("The data set", name, DATASETS)
+    # Imported here because timm alone takes as long to import as torch does.
+    from ldsb_lib.data.backbone import Backbone  # noqa: PLC0415
+    from ldsb_lib.data.images import IMAGE_SETS  # noqa: PLC0415
+
+    model = Backbone(backbone, size=image_size, device=device)
+    splits = {
+        split: Dataset(model.features(images.pictures), images.labels, images.groups)
+        for split, images in IMAGE_SETS[name]().items()
+    }
+    train = splits["train"]
+    if "validation" not in splits:
+        held_out = torch.arange(len(train)) % 10 == 0
+        train, splits["validation"] = train.take(~held_out), train.take(held_out)
+    return _task(name, train, splits["validation"], splits["test"])
+
+
+def miniature_task(name: str) -> Task:
+    """A small float64 stand-in for an image set, on which a study runs in a moment.
+
+    Its classes overlap, so that heads make mistakes, and a second attribute follows the label in
+    training but not elsewhere, as the background does in Waterbirds.
+    """
+    classes = 3 if name == "imagenette" else 2
+    generator = torch.Generator().manual_seed(0)
+    means = torch.randn(2, classes, 64, generator=generator, dtype=torch.float64) / 5
+
+    def split(n: int, agreement: float) -> Dataset:
+        labels = torch.arange(n) % classes
+        agrees = torch.rand(n, generator=generator, dtype=torch.float64) < agreement
+        places = torch.where(agrees, labels, (labels + 1) % classes)
+        noise = torch.randn(n, 64, generator=generator, dtype=torch.float64)
+        return Dataset(means[0, labels] + means[1, places] + noise, labels, 2 * labels + agrees)
+
+    return _task(name, split(240, 0.85), split(90, 0.5), split(120, 0.5))
+
+
+def _task(name: str, train: Dataset, validation: Dataset, test: Dataset) -> Task:
+    return Task(name, train, validation.weighted_like(train), test.weighted_like(train))

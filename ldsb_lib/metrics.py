@@ -1,0 +1,108 @@
+"""Numbers that describe one weight matrix, one classifier, or a pair of classifiers."""
+
+import math
+import warnings
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ldsb_lib import checks
+from ldsb_lib.data.dataset import Dataset
+
+Model = Callable[[Tensor], checks.ArrayLike]
+"""Anything that takes (n, d) features to (n, classes) logits, or to (n,) margins of class 1."""
+
+
+def effective_rank(matrix: checks.ArrayLike) -> float:
+    """The exponential of the entropy of the normalised squared singular values (Definition 4.3).
+
+    It is k for a projection onto k dimensions, and 0 for a matrix of zeros.
+    """
+    x = checks.as_matrix(matrix, "matrix").double()
+    return float(effective_ranks(x / (x.abs().max() or 1)))  # so that squaring cannot overflow
+
+
+def effective_ranks(matrices: Tensor) -> Tensor:
+    """The effective rank of each matrix in a (..., m, d) stack."""
+    shares = spectrum(matrices)
+    return (-torch.xlogy(shares, shares).sum(-1)).exp().nan_to_num(0)
+
+
+def spectrum(matrices: Tensor) -> Tensor:
+    """Each singular direction's share of the squared Frobenius norm, largest first (Figure 7)."""
+    x = matrices.detach().double()
+    gram = x @ x.mT if x.shape[-2] <= x.shape[-1] else x.mT @ x  # the smaller of the two
+    squares = torch.linalg.eigvalsh(gram).flip(-1).clamp(min=0)
+    return squares / squares.sum(-1, keepdim=True)
+
+
+@torch.no_grad()
+def logits_of(model: Model, features: Tensor) -> Tensor:
+    """A model's (n, classes) float64 logits, on the CPU. One margin f becomes (-f/2, f/2)."""
+    parts = [torch.tensor(checks.as_array(model(part))) for part in features.split(4096)]
+    logits = checks.as_matrix(
+        torch.cat([part[:, None] if part.ndim == 1 else part for part in parts]).double(),
+        "The model's output",
+    )
+    if len(logits) != len(features):
+        raise ValueError(f"The model gave {len(logits)} rows of logits for {len(features)} rows.")
+    return torch.cat([-logits, logits], dim=1) / 2 if logits.shape[1] == 1 else logits
+
+
+def share_correct(predictions: Tensor, data: Dataset) -> float:
+    """The accuracy of (..., n) predicted classes, under the data's weights if it has any."""
+    correct = (predictions == data.labels).double().reshape(-1, len(data)).mean(0)
+    if data.weights is None:
+        return float(correct.mean())
+    return float((correct * data.weights).sum() / data.weights.sum())
+
+
+def accuracy(model: Model, data: Dataset) -> float:
+    """The share of rows that the model gets right, under the data's weights if it has any."""
+    return share_correct(logits_of(model, data.features).argmax(1), data)
+
+
+def worst_group_accuracy(model: Model, data: Dataset) -> float:
+    """The lowest accuracy on any one group. Without groups, the classes stand in for them."""
+    groups = data.labels if data.groups is None else data.groups
+    correct = (logits_of(model, data.features).argmax(1) == data.labels).double()
+    return min(float(correct[groups == group].mean()) for group in groups.unique())
+
+
+def mistake_diversity(
+    predictions_a: checks.ArrayLike, predictions_b: checks.ArrayLike, labels: checks.ArrayLike
+) -> float:
+    """One minus the shared mistakes over the mistakes of the better model (Section 5).
+
+    All three are (n,) labels of one type. If either model makes no mistake the result is
+    undefined: nan, with a warning.
+    """
+    truth = checks.as_vector(labels, "labels")
+    wrong = []
+    for name, values in (("predictions_a", predictions_a), ("predictions_b", predictions_b)):
+        predictions = checks.as_vector(values, name, len(truth))
+        if len({isinstance(value, str) for value in (*predictions[:1], *truth[:1])}) > 1:
+            raise TypeError(f"{name} and labels must both be text or both be numbers.")
+        wrong.append(predictions != truth)
+    fewest = min(mistakes.sum() for mistakes in wrong)
+    if fewest == 0:
+        warnings.warn("Mistake diversity is undefined: a model makes no mistake.", stacklevel=2)
+        return math.nan
+    return float(1 - (wrong[0] & wrong[1]).sum() / fewest)
+
+
+def logit_correlation(logits_a: Tensor, logits_b: Tensor, labels: Tensor) -> float:
+    """The class-conditioned logit correlation of two (n, classes) sets of logits (Section 5).
+
+    Within each class, it is Pearson's correlation between the two models' margins for that class:
+    its logit less the mean of the others. The result is the mean over classes, with its sign.
+    """
+    margins = torch.stack(
+        [
+            (x - x.mean(1, keepdim=True)).gather(1, labels[:, None])[:, 0]
+            for x in (logits_a, logits_b)
+        ]
+    )
+    within = [torch.corrcoef(margins[:, labels == label])[0, 1] for label in labels.unique()]
+    return float(torch.stack(within).mean())

@@ -1,0 +1,72 @@
+"""Tables of our results over seeds, with the published values beside them."""
+
+from collections.abc import Iterable, Sequence
+from importlib import resources
+
+import pandas as pd
+
+from ldsb_lib.report.text import Text, named, spread
+
+HEADINGS = {
+    "accuracy": "Accuracy",
+    "rank_p": ("rank(P)", ".0f"),
+    "effective_rank": ("Effective rank", ".1f"),
+    "perp_randomized_accuracy": "P⊥-RA",
+    "p_randomized_accuracy": "P-RA",
+    "perp_logit_change": "P⊥-LC",
+    "p_logit_change": "P-LC",
+    "perp_median_logit_change": "P⊥-LC, median",
+    "p_median_logit_change": "P-LC, median",
+    "perp_prediction_change": "P⊥-PC",
+    "p_prediction_change": "P-PC",
+}
+"""The usual columns: a heading for one in per cent, else a heading and a format."""
+
+
+def published(table: int) -> pd.DataFrame:
+    """The means in one table of Morwani et al., by data set. Rates are fractions, as ours are."""
+    with (resources.files(__package__) / "published.csv").open() as file:
+        values = pd.read_csv(file)
+    values["mean"] /= values["metric"].map(lambda name: 1 if name == "rank_p" else 100)
+    chosen = values[values["table"] == table]
+    return chosen.pivot(index="dataset", columns="metric", values="mean")
+
+
+def grid(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Text:
+    """A table of cells that are already formatted."""
+    lines = [header, ["---"] * len(header), *rows]
+    return Text("\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines))
+
+
+def table(
+    results: pd.DataFrame,
+    by: str | list[str],
+    *usual: str,
+    paper: pd.DataFrame | None = None,
+    **others: str | tuple[str, str],
+) -> Text:
+    """One row for each value of `by`, giving each column's mean and spread over the other rows.
+
+    Columns are the `usual` ones of `HEADINGS` and then the `others`, which are given in the same
+    way. Each data set in `paper` gets a second row with its published values.
+    """
+    keys = [by] if isinstance(by, str) else by
+    columns = {
+        name: (heading, "%") if isinstance(heading, str) else heading
+        for name, heading in ({name: HEADINGS[name] for name in usual} | others).items()
+    }
+    rows = []
+    for labels, group in results.groupby(keys, sort=False):
+        cells = [spread(group[name], style) for name, (_, style) in columns.items()]
+        rows.append([*map(named, labels), *cells])
+        if paper is not None and labels[0] in paper.index:
+            theirs = paper.loc[labels[0]]
+            cells = [
+                f"*{spread([theirs[name]], style)}*" if name in theirs else ""
+                for name, (_, style) in columns.items()
+            ]
+            rows.append(["&emsp;*published*", *[""] * (len(keys) - 1), *cells])
+    titles = [
+        title[:1].upper() + title[1:] if len(title) > 1 else title for title in map(named, keys)
+    ]
+    return grid([*titles, *(heading for heading, _ in columns.values())], rows)

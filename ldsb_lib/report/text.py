@@ -1,0 +1,68 @@
+"""Words and numbers for the page. nbval compares all of them with a fresh run."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+NAMES = {
+    "b-imagenette": "b-Imagenette",
+    "imagenette": "Imagenette",
+    "waterbirds": "Waterbirds",
+    "mnist-cifar": "MNIST-CIFAR",
+    "dataset": "Data set",
+}
+"""How the book prints the names that tables and parameters hold."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """Markdown that shows as a cell's output."""
+
+    markdown: str
+
+    def __repr__(self) -> str:
+        return self.markdown
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown
+
+
+def glue(**values: str | int) -> None:
+    """Make formatted values available to the prose, as {glue:text}`name`."""
+    from myst_nb import glue as store  # noqa: PLC0415
+
+    for name, value in values.items():
+        store(name, str(value), display=False)
+
+
+def named(value: object) -> str:
+    """A row's or a curve's label, as the book prints it."""
+    return f"{value:g}" if isinstance(value, float) else NAMES.get(str(value), str(value))
+
+
+def literal(value: object) -> str:
+    """Someone else's text, escaped so that Markdown shows it as it is."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(value).split()))
+
+
+def formatted(value: float, style: str = "%") -> str:
+    """A number in a format such as ".2f". The style "%" is per cent, without the sign."""
+    if math.isnan(value):
+        return "undefined"
+    shown = f"{100 * value:z.1f}" if style == "%" else f"{value:{style}}"
+    return shown.replace("-", "−", 1) if shown.startswith("-") else shown
+
+
+def spread(values: Iterable[float], style: str = "%") -> str:
+    """The mean and the sample standard deviation over seeds. Undefined values are counted."""
+    every = np.array(list(values), dtype=float)
+    defined = every[~np.isnan(every)]
+    if len(defined) == 0:
+        return "undefined"
+    shown = formatted(defined.mean(), style)
+    if len(defined) > 1 and (style == "%" or np.ptp(defined) > 0):
+        shown += f"\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{formatted(defined.std(ddof=1), style)}"
+    return shown if len(defined) == len(every) else f"{shown} ({len(defined)} of {len(every)})"

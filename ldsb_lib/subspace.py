@@ -1,0 +1,81 @@
+"""A subspace P of the input space, and the ways to choose one without optimising."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ldsb_lib import checks
+from ldsb_lib.data.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """The span of k orthonormal columns. The d x d projection is never formed."""
+
+    basis: Tensor  # (d, k), float64
+
+    def __post_init__(self) -> None:
+        basis = checks.as_matrix(self.basis, "basis").double()
+        if not torch.allclose(basis.T @ basis, torch.eye(basis.shape[1]).to(basis), atol=1e-4):
+            raise ValueError(
+                "basis must be (d, k) with orthonormal columns. For the span of any other "
+                "vectors, give them as rows to Subspace.top."
+            )
+        object.__setattr__(self, "basis", basis)
+
+    @property
+    def rank(self) -> int:
+        """The number of dimensions, k."""
+        return self.basis.shape[1]
+
+    def coordinates(self, x: Tensor) -> Tensor:
+        """The (n, k) coordinates of (n, d) rows along the basis."""
+        if x.shape[-1] != len(self.basis):
+            raise ValueError(
+                f"The subspace lies in {len(self.basis)} dimensions, not {x.shape[-1]}."
+            )
+        return x @ self.basis.to(x)
+
+    def project(self, x: Tensor) -> Tensor:
+        """Px, for (n, d) rows."""
+        return self.coordinates(x) @ self.basis.to(x).T
+
+    def remove(self, x: Tensor) -> Tensor:
+        """P⊥x: what is left of (n, d) rows outside the subspace."""
+        return x - self.project(x)
+
+    def first(self, rank: int) -> "Subspace":
+        """The span of the first `rank` basis vectors."""
+        return Subspace(self.basis[:, : checks.integer("rank", rank, 1, self.rank)])
+
+    @classmethod
+    def top(cls, rows: checks.ArrayLike, rank: int) -> "Subspace":
+        """The top singular directions of (m, d) rows, such as a first layer (Section 4.4.2)."""
+        matrix = checks.as_matrix(rows, "rows").double().cpu()
+        checks.integer("rank", rank, 1, min(matrix.shape))
+        if len(matrix) > matrix.shape[1]:  # then the Gram matrix is the smaller one
+            basis = torch.linalg.eigh(matrix.T @ matrix).eigenvectors.flip(1)[:, :rank]
+        else:
+            basis = torch.linalg.svd(matrix, full_matrices=False).Vh[:rank].T
+        largest = basis.gather(0, basis.abs().argmax(0, keepdim=True))
+        return cls(basis * largest.sign())  # a sign convention, as LAPACK has none
+
+    @classmethod
+    def random(cls, d: int, rank: int, *, seed: int = 0) -> "Subspace":
+        """A uniformly random subspace: the control that knows nothing."""
+        shape = checks.integer("rank", rank, 1, d), d
+        # Offset, or these would be the very directions that a head with this seed starts from.
+        generator = torch.Generator().manual_seed(seed + 1_000_003)
+        return cls.top(torch.randn(shape, generator=generator, dtype=torch.float64), rank)
+
+    @classmethod
+    def principal(cls, data: Dataset, rank: int) -> "Subspace":
+        """The top principal components: the control that knows the features but not the labels."""
+        return cls.top(data.features - data.features.mean(0), rank)
+
+    @classmethod
+    def class_means(cls, data: Dataset) -> "Subspace":
+        """The classes - 1 directions between class means: the control that needs no training."""
+        means = torch.stack([data.features[data.labels == c].mean(0) for c in data.labels.unique()])
+        return cls.top(means - means.mean(0), min(len(means) - 1, means.shape[1]))

@@ -1,0 +1,159 @@
+"""The book's one minibatch trainer: SGD with momentum, on several runs at once.
+
+Runs are stacked along a first axis, so that a layer of all of them is one batched product. They
+never interact: each has its own generator, batches, rate and decay. In the shapes below, R counts
+the runs and B the rows of a batch.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ldsb_lib import checks
+from ldsb_lib.data.dataset import Dataset
+from ldsb_lib.heads import Head, History
+from ldsb_lib.metrics import effective_ranks
+from ldsb_lib.runs import Run
+
+VERSION = 1
+"""Part of every cached head's key. Raise it with any change to what a run gives."""
+
+_RECORDS = 40  # at most; spaced quadratically, since most happens early
+_BLOCK = 100  # steps whose row indices go to the device together
+_RUNAWAY = 1e8  # healthy runs grow their weights by far less
+
+# The gradient before an activation, from the gradient after it and the activation's output.
+_BACKWARD: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "relu": lambda gradient, output: torch.ops.aten.threshold_backward(gradient, output, 0),
+    "tanh": torch.ops.aten.tanh_backward,
+    "sigmoid": torch.ops.aten.sigmoid_backward,
+}
+
+
+@torch.no_grad()
+def train_stack(data: Dataset, runs: Sequence[Run], device: str = "auto") -> list[Head]:
+    """One trained head a run, on the CPU and in the features' dtype.
+
+    The runs may differ in seed, scale, rate and decay, and in nothing else.
+    """
+    started, run = time.process_time(), runs[0]
+    if len({each.shape() for each in runs}) > 1:
+        raise ValueError("The runs of one stack may differ only in seed, scale, rate and decay.")
+    place, classes = checks.as_device(device), int(data.labels.max()) + 1
+    generators = [torch.Generator().manual_seed(each.seed) for each in runs]
+    heads = [
+        Head(data.features.shape[1], classes, each).to(data.features.dtype).initialise(generator)
+        for each, generator in zip(runs, generators, strict=True)
+    ]
+    stack = Stack(heads, data, place)
+    orders = [row_order(data.labels, run, generator) for generator in generators]
+    records = max(1, min(_RECORDS, run.steps // 50))
+    recorded = {round(run.steps * (i / records) ** 2) for i in range(records + 1)}
+    ranks = [stack.record(0)]
+    for first in range(0, run.steps, _BLOCK):
+        block = torch.stack([next(order) for order in orders], dim=1)  # (_BLOCK, R, B)
+        for step, rows in enumerate(block.to(place, non_blocking=True)[: run.steps - first], first):
+            stack.step(rows, run.rate_factor(step))
+            if step + 1 in recorded:
+                ranks.append(stack.record(step + 1))
+
+    seconds = torch.tensor((time.process_time() - started) / len(runs))
+    for i, head in enumerate(heads):
+        for parameter, trained in zip(head.parameters(), stack.weights + stack.biases, strict=True):
+            parameter.copy_(trained[i].view_as(parameter))
+        head.history = History(torch.tensor(sorted(recorded)), torch.stack(ranks)[:, i], seconds)
+    return heads
+
+
+def row_order(labels: Tensor, run: Run, generator: torch.Generator) -> Iterator[Tensor]:
+    """Endless (_BLOCK, B) row indices: one shuffled pass after another, or class-balanced draws."""
+    needed, waiting = _BLOCK * run.batch_size, torch.empty(0, dtype=torch.long)
+    chances = 1 / labels.bincount().double()[labels]
+    while True:
+        passes = [
+            torch.multinomial(chances, len(labels), replacement=True, generator=generator)
+            if run.balanced
+            else torch.randperm(len(labels), generator=generator)
+            for _ in range(len(waiting), needed, len(labels))
+        ]
+        waiting = torch.cat([waiting, *passes]) if passes else waiting
+        yield waiting[:needed].view(_BLOCK, -1)
+        waiting = waiting[needed:]
+
+
+class Stack:
+    """The parameters, velocities and data of R runs, all on one device."""
+
+    def __init__(self, heads: Sequence[Head], data: Dataset, device: torch.device) -> None:
+        self.runs, self.gains = [head.run for head in heads], heads[0].gains
+        run, dtype = self.runs[0], data.features.dtype
+        layers = zip(*(head.parameters() for head in heads), strict=True)
+        stacked = [torch.stack(layer).detach().to(device) for layer in layers]
+        self.weights = stacked[: run.depth + 1]  # each (R, units, inputs)
+        self.biases = [bias[..., None] for bias in stacked[run.depth + 1 :]]  # each (R, units, 1)
+        self.weight_velocities = [torch.zeros_like(weight) for weight in self.weights]
+        self.bias_velocities = [torch.zeros_like(bias) for bias in self.biases]
+        settings = torch.tensor([(r.rate, r.decay) for r in self.runs], dtype=dtype, device=device)
+        self.rates, self.decays = settings.T[..., None, None]  # each (R, 1, 1)
+        self.limits = _RUNAWAY * self._sizes().clamp(min=1)
+
+        low = run.precision == "bfloat16"
+        self.features = data.features.to(device, torch.bfloat16 if low else dtype)
+        self.labels = data.labels.to(device)
+        self.batch = self.features.new_empty(len(heads) * run.batch_size, self.features.shape[1])
+        self.minus_ones = self.rates.new_full((len(heads), 1, run.batch_size), -1)
+
+    def step(self, rows: Tensor, factor: float) -> None:
+        """One step of each run on its own (R, B) rows, at `factor` times its rate."""
+        run = self.runs[0]
+        torch.index_select(self.features, 0, rows.flatten(), out=self.batch)
+        # Rows run along the last axis, which makes the first layer's product the quickest.
+        inputs = [self.batch.view(*rows.shape, -1).mT]  # each (R, inputs, B)
+        for layer, (weight, gain) in enumerate(zip(self.weights, self.gains, strict=True)):
+            z = torch.bmm(weight.to(inputs[-1].dtype), inputs[-1]).to(weight.dtype)
+            if gain != 1:
+                z *= gain
+            if layer < len(self.biases):
+                z += self.biases[layer]
+            if layer < run.depth:
+                inputs.append(getattr(z, f"{run.activation}_")())
+
+        # The gradient of the mean cross entropy at the outputs: probability minus label.
+        labels = self.labels[rows[:, None]]  # (R, 1, B)
+        if z.shape[1] == 1:
+            error = z.sigmoid_().sub_(labels)
+        else:
+            error = z.softmax(1).scatter_add_(1, labels, self.minus_ones)
+        error /= run.batch_size
+
+        # Backpropagation by hand, so that a product lands in the velocity with no gradient stored.
+        for layer in range(run.depth, -1, -1):
+            weight, velocity = self.weights[layer], self.weight_velocities[layer]
+            x, gain = inputs[layer], self.gains[layer]
+            if layer < len(self.biases):
+                drift = self.bias_velocities[layer].mul_(run.momentum).add_(error.sum(2, True))
+                self.biases[layer].addcmul_(drift, self.rates, value=-factor)
+            if x.dtype == weight.dtype:
+                velocity.baddbmm_(error, x.mT, beta=run.momentum, alpha=gain)
+            else:
+                velocity.mul_(run.momentum).add_(torch.bmm(error.to(x.dtype), x.mT), alpha=gain)
+            if layer > 0:
+                error = torch.bmm(weight.mT, error if gain == 1 else gain * error)
+                error = _BACKWARD[run.activation](error, x)
+            velocity.addcmul_(weight, self.decays)
+            weight.addcmul_(velocity, self.rates, value=-factor)
+
+    def record(self, step: int) -> Tensor:
+        """The (R, depth) effective ranks. Only here does the host wait for the device."""
+        for run, healthy in zip(self.runs, (self._sizes() < self.limits).tolist(), strict=True):
+            if not healthy:
+                raise ValueError(
+                    f"Training diverged by step {step} at rate {run.rate:g} (seed {run.seed}). "
+                    "Lower the rate, or scale the features down."
+                )
+        return torch.stack([effective_ranks(weight) for weight in self.weights[:-1]], dim=1).cpu()
+
+    def _sizes(self) -> Tensor:
+        return torch.stack([weight.norm(dim=(1, 2)) for weight in self.weights]).amax(0)
