@@ -12,7 +12,10 @@ def pytest_configure(config):
 
 def pytest_collectstart(collector):
     if hasattr(collector, "skip_compare"):
-        collector.skip_compare += ("stderr", WIDGET)  # progress bars, and ids that die with a kernel
+        collector.skip_compare += (
+            "stderr",
+            WIDGET,
+        )  # progress bars, and ids that die with a kernel
 
 
 @pytest.hookimpl(trylast=True)

@@ -1,5 +1,8 @@
 """Measure low-dimensional simplicity bias: which few directions of its input a network reads."""
 
+import importlib
+from typing import Any
+
 from ldsb_lib.data.dataset import Dataset, Task
 from ldsb_lib.data.synthetic import make_ifm
 from ldsb_lib.data.tasks import load_task
@@ -16,6 +19,13 @@ from ldsb_lib.mixing import mixing_test
 from ldsb_lib.runs import Run
 from ldsb_lib.subspace import Subspace
 from ldsb_lib.sweeps import sweep, train_heads
+
+# These need SciPy, pandas or scikit-learn, so they are imported on first use.
+_LAZY = {
+    "RobustClassifier": "ldsb_lib.repair",
+    "audit": "ldsb_lib.auditing",
+    "load_features": "ldsb_lib.data.files",
+}
 
 __all__ = [
     "Dataset",
@@ -35,3 +45,11 @@ __all__ = [
     "train_heads",
     "worst_group_accuracy",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return importlib.import_module("ldsb_lib.theory")
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'ldsb_lib' has no attribute {name!r}")

@@ -21,7 +21,9 @@
 # when the page runs, with nothing to download.
 
 # %% tags=["parameters", "hide-input"]
-gamma = 1.0  # half the gap between the classes along the simple feature; any positive value
+gamma = (
+    1.0  # half the gap between the classes along the simple feature; any positive value
+)
 seed = 0  # for the data, the networks and the mixing
 device = None  # cpu, cuda or auto
 
@@ -58,7 +60,9 @@ train, test = data.take(slice(2000)), data.take(slice(2000, None))
 # %% tags=["hide-input"]
 points = pd.DataFrame(test.features[:400, :2].numpy(), columns=["simple", "complex"])
 report.plot(
-    points.assign(label=[f"class {y}" for y in test.labels[:400].tolist()]).sort_values("label"),
+    points.assign(label=[f"class {y}" for y in test.labels[:400].tolist()]).sort_values(
+        "label"
+    ),
     "simple",
     "complex",
     kind="points",
@@ -79,9 +83,15 @@ report.plot(
 
 # %%
 def fit(rows):
-    scale = max(1, chapter.gamma / 4)  # a wide gap makes large inputs, which need a smaller rate
-    options = dict(steps=2000, rate=1 / scale**2, decay=1e-3 * scale**2, device=chapter.device)
-    return ldsb.train_heads(rows.features, rows.labels, seeds=[chapter.seed], **options)[0]
+    scale = max(
+        1, chapter.gamma / 4
+    )  # a wide gap makes large inputs, which need a smaller rate
+    options = dict(
+        steps=2000, rate=1 / scale**2, decay=1e-3 * scale**2, device=chapter.device
+    )
+    return ldsb.train_heads(
+        rows.features, rows.labels, seeds=[chapter.seed], **options
+    )[0]
 
 
 head = fit(train)
@@ -122,7 +132,9 @@ mixed = pd.DataFrame(
     {"P": name, **ldsb.mixing_test(head, test, subspace, seed=chapter.seed)}
     for name, subspace in subspaces.items()
 )
-report.table(mixed, "P", "accuracy", "perp_randomized_accuracy", "p_randomized_accuracy")
+report.table(
+    mixed, "P", "accuracy", "perp_randomized_accuracy", "p_randomized_accuracy"
+)
 
 # %% [markdown]
 # Figures are in per cent, and 50 is a coin toss. A network that reads $P$ alone keeps its accuracy
@@ -170,7 +182,9 @@ report.claims(
         rule="accuracy is at least 95%, at most 1% of predictions change, and the second head "
         "also gets at least 95%",
         holds={
-            "this run": top.accuracy >= 0.95 and top.perp_prediction_change <= 0.01 and rest >= 0.95
+            "this run": top.accuracy >= 0.95
+            and top.perp_prediction_change <= 0.01
+            and rest >= 0.95
         },
     )
 )

@@ -30,6 +30,14 @@ def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
                     image["alt"] = forms["text/plain"].astext()
 
 
+def label_folds(app: Sphinx, doctree: nodes.document) -> None:
+    """A wholly hidden cell is an exercise's solution; any other fold hides code."""
+    for cell in doctree.findall(nodes.container):
+        if "hide_mode" in cell:
+            content = "the solution" if cell["hide_mode"] == "all" else "the code"
+            cell["prompt_show"], cell["prompt_hide"] = f"Show {content}", f"Hide {content}"
+
+
 def drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
     """Remove the live-code scripts, which name outside hosts and are added even when off."""
     for key in ("script_files", "css_files"):
@@ -52,6 +60,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     """Register the hooks."""
     app.connect("source-read", prefer_rerun)
     app.connect("doctree-read", describe_figures)
+    app.connect("doctree-read", label_folds)
     app.connect("html-page-context", drop_thebe, priority=900)
     app.connect("build-finished", copy_mathjax)
     return {"parallel_read_safe": True}
