@@ -7,6 +7,7 @@ from ldsb_lib.data.dataset import Dataset, Task
 from ldsb_lib.data.synthetic import make_ifm
 from ldsb_lib.data.tasks import load_task
 from ldsb_lib.heads import Head
+from ldsb_lib.lazy import fit_subspace
 from ldsb_lib.metrics import (
     accuracy,
     effective_rank,
@@ -16,6 +17,7 @@ from ldsb_lib.metrics import (
     worst_group_accuracy,
 )
 from ldsb_lib.mixing import mixing_test
+from ldsb_lib.orthop import Ensemble, train_orthop
 from ldsb_lib.runs import Run
 from ldsb_lib.subspace import Subspace
 from ldsb_lib.sweeps import sweep, train_heads
@@ -29,12 +31,14 @@ _LAZY = {
 
 __all__ = [
     "Dataset",
+    "Ensemble",
     "Head",
     "Run",
     "Subspace",
     "Task",
     "accuracy",
     "effective_rank",
+    "fit_subspace",
     "load_task",
     "logit_correlation",
     "make_ifm",
@@ -43,6 +47,7 @@ __all__ = [
     "spectrum",
     "sweep",
     "train_heads",
+    "train_orthop",
     "worst_group_accuracy",
 ]
 

@@ -23,17 +23,20 @@ def effective_rank(matrix: checks.ArrayLike) -> float:
     return float(effective_ranks(x / (x.abs().max() or 1)))  # so that squaring cannot overflow
 
 
+def spectrum(matrix: checks.ArrayLike) -> Tensor:
+    """Each singular direction's share of the squared Frobenius norm, largest first (Figure 7)."""
+    return _shares(checks.as_matrix(matrix, "matrix").double())
+
+
 def effective_ranks(matrices: Tensor) -> Tensor:
     """The effective rank of each matrix in a (..., m, d) stack."""
-    shares = spectrum(matrices)
+    shares = _shares(matrices)
     return (-torch.xlogy(shares, shares).sum(-1)).exp().nan_to_num(0)
 
 
-def spectrum(matrices: Tensor) -> Tensor:
-    """Each singular direction's share of the squared Frobenius norm, largest first (Figure 7)."""
-    x = matrices.detach().double()
+def _shares(x: Tensor) -> Tensor:
     gram = x @ x.mT if x.shape[-2] <= x.shape[-1] else x.mT @ x  # the smaller of the two
-    squares = torch.linalg.eigvalsh(gram).flip(-1).clamp(min=0)
+    squares = torch.linalg.eigvalsh(gram.double()).flip(-1).clamp(min=0)
     return squares / squares.sum(-1, keepdim=True)
 
 
@@ -92,17 +95,19 @@ def mistake_diversity(
     return float(1 - (wrong[0] & wrong[1]).sum() / fewest)
 
 
-def logit_correlation(logits_a: Tensor, logits_b: Tensor, labels: Tensor) -> float:
+def logit_correlation(
+    logits_a: checks.ArrayLike, logits_b: checks.ArrayLike, labels: checks.ArrayLike
+) -> float:
     """The class-conditioned logit correlation of two (n, classes) sets of logits (Section 5).
 
     Within each class, it is Pearson's correlation between the two models' margins for that class:
     its logit less the mean of the others. The result is the mean over classes, with its sign.
+    Columns follow the sorted labels.
     """
-    margins = torch.stack(
-        [
-            (x - x.mean(1, keepdim=True)).gather(1, labels[:, None])[:, 0]
-            for x in (logits_a, logits_b)
-        ]
-    )
-    within = [torch.corrcoef(margins[:, labels == label])[0, 1] for label in labels.unique()]
+    a, b = (checks.as_matrix(x, "logits").double().cpu() for x in (logits_a, logits_b))
+    indices, classes = checks.as_classes(labels, len(a))
+    if not a.shape == b.shape == (len(indices), len(classes)):
+        raise ValueError(f"Both logits must be (rows, classes), here {len(a), len(classes)}.")
+    margins = torch.stack([x - x.mean(1, keepdim=True) for x in (a, b)])
+    within = [torch.corrcoef(margins[:, indices == c, c])[0, 1] for c in range(len(classes))]
     return float(torch.stack(within).mean())

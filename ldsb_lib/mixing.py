@@ -34,7 +34,13 @@ class Mixing:
         rounds = torch.arange(len(self.partners))[:, None]
         by_second = self.mixed_logits[rounds, self.partners.argsort(1)]  # reordered to follow x2
         predictions = self.logits.argmax(1)
-        result = {"accuracy": share_correct(predictions, self.data)}
+        result = {
+            "accuracy": share_correct(predictions, self.data),
+            # the best that a constant answer gets
+            "majority_accuracy": max(
+                share_correct(label, self.data) for label in self.data.labels.unique()
+            ),
+        }
         for side, mixed in (("perp", self.mixed_logits), ("p", by_second)):
             moved = (mixed - self.logits).norm(dim=2)
             change = torch.where(moved == 0, 0, moved / self.logits.norm(dim=1))

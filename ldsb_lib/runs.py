@@ -9,10 +9,10 @@ from typing import Any
 from ldsb_lib import checks
 
 # Rich heads divide their output by the width, and so need the larger rate.
-RATES = {"rich": 1.0, "lazy": 0.05, "standard": 0.05}
+_RATES = {"rich": 1.0, "lazy": 0.05, "standard": 0.05}
 
 _CHOICES = {
-    "regime": tuple(RATES),
+    "regime": tuple(_RATES),
     "activation": ("relu", "tanh", "sigmoid"),
     "schedule": ("cosine", "constant"),
     "precision": ("full", "bfloat16"),
@@ -32,7 +32,7 @@ class Run:
     steps: int = 20_000
     batch_size: int = 128
     balanced: bool = False  # draw every class equally often
-    rate: float = RATES["rich"]
+    rate: float | None = None  # by default 1 in the rich regime, and 0.05 in the others
     schedule: str = "cosine"  # a warm-up over 2.5% of the steps, then cosine decay; or "constant"
     momentum: float = 0.9
     decay: float = 1e-4  # on weights, never on biases
@@ -40,6 +40,8 @@ class Run:
 
     def __post_init__(self) -> None:
         # Storing the checked values makes rate=1 and rate=1.0 the same run to the cache.
+        if self.rate is None:
+            object.__setattr__(self, "rate", _RATES.get(str(self.regime), 1))
         checked = {
             "seed": checks.integer("seed", self.seed, 0, 2**63 - 1),
             "scale": checks.number("scale", self.scale, above=True),

@@ -77,5 +77,5 @@ class Subspace:
     @classmethod
     def class_means(cls, data: Dataset) -> "Subspace":
         """The classes - 1 directions between class means: the control that needs no training."""
-        means = torch.stack([data.features[data.labels == c].mean(0) for c in data.labels.unique()])
+        means = data.class_means()
         return cls.top(means - means.mean(0), min(len(means) - 1, means.shape[1]))

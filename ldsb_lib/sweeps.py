@@ -4,13 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import torch
-
 from ldsb_lib import cache, checks, training, workers
 from ldsb_lib.data.dataset import Dataset
 from ldsb_lib.heads import Head, History
 from ldsb_lib.progress import progress
-from ldsb_lib.runs import RATES, Run
+from ldsb_lib.runs import Run
 
 # Hidden weights to a stack. A CPU gains nothing from more, and an interruption loses one stack.
 _STACK_WEIGHTS = {"cpu": 1_300_000, "cuda": 200_000_000}
@@ -37,9 +35,12 @@ def train_heads(
     """
     matrix = checks.as_matrix(features)
     data = Dataset(matrix, checks.as_classes(labels, len(matrix))[0])
-    settings.setdefault("rate", RATES[checks.choice("regime", regime, RATES)])
     run = Run(regime=regime, width=width, steps=steps, batch_size=batch_size, **settings)
-    runs = run.vary(seed=checks.seeds(seeds))
+    return train(data, run.vary(seed=checks.seeds(seeds)), device=device)
+
+
+def train(data: Dataset, runs: Sequence[Run], *, device: str = "auto") -> list[Head]:
+    """One head for each run, in order, with no cache."""
     trained = dict(_train(data, runs, device))
     return [trained[each] for each in runs]
 
@@ -68,18 +69,18 @@ def _train(data: Dataset, runs: Sequence[Run], device: str) -> Iterator[tuple[Ru
     for run in dict.fromkeys(runs):
         alike[run.shape()].append(run)
     stacks = []
-    with workers.pool() as pool:
+    with workers.pool(training.train_stack, data) as pool:
         for shape, group in alike.items():
             weights = shape.width * (data.features.shape[1] + shape.width * (shape.depth - 1))
             share = -(-len(group) // pool.size)
             size = max(1, min(_STACK_WEIGHTS[kind] // weights, _STACK_RUNS[kind], share))
             stacks += [(group[i : i + size], device) for i in range(0, len(group), size)]
-        for heads in progress(pool.map(training.train_stack, data, stacks), "heads", len(stacks)):
+        for heads in progress(pool.run(stacks), "heads", len(stacks)):
             yield from ((head.run, head) for head in heads)
 
 
 def _from_entry(entry: cache.Entry, data: Dataset, run: Run) -> Head:
-    head = Head(data.features.shape[1], int(torch.max(data.labels)) + 1, run)
+    head = Head(data.features.shape[1], int(data.labels.max()) + 1, run)
     head.history = History(entry.pop("steps"), entry.pop("effective_rank"), entry.pop("seconds"))
     head.load_state_dict(entry, assign=True)
     return head

@@ -6,6 +6,7 @@ the runs and B the rows of a batch.
 """
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -100,6 +101,8 @@ class Stack:
         self.limits = _RUNAWAY * self._sizes().clamp(min=1)
 
         low = run.precision == "bfloat16"
+        if low and device.type == "cpu" and not _cpu_has_bfloat16():
+            warnings.warn("This CPU lacks bfloat16: full precision is far faster.", stacklevel=2)
         self.features = data.features.to(device, torch.bfloat16 if low else dtype)
         self.labels = data.labels.to(device)
         self.batch = self.features.new_empty(len(heads) * run.batch_size, self.features.shape[1])
@@ -157,3 +160,7 @@ class Stack:
 
     def _sizes(self) -> Tensor:
         return torch.stack([weight.norm(dim=(1, 2)) for weight in self.weights]).amax(0)
+
+
+def _cpu_has_bfloat16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()

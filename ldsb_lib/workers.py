@@ -1,43 +1,57 @@
-"""Where a sweep's stacks run: in this process, in `LDSB_JOBS` processes, or on a Dask cluster."""
+"""Where a sweep's jobs run: in this process, in `LDSB_JOBS` processes, or on a Dask cluster.
 
+With neither `LDSB_JOBS` nor `LDSB_DASK` set, a surrounding `joblib.parallel_config` decides.
+"""
+
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from ldsb_lib import cache, checks
-
-Result = TypeVar("Result")
-
-
-def scheduler() -> str | None:
-    """The address of the Dask scheduler in `LDSB_DASK`, if there is one."""
-    return None if cache.is_bypassed() else os.environ.get("LDSB_DASK") or None
-
-
-def device_type(device: str) -> str:
-    """Either "cpu" or "cuda". A cluster's workers may have GPUs that this machine lacks."""
-    return "cuda" if scheduler() and device == "cuda" else checks.as_device(device).type
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Workers that joblib has been set up to use."""
+    """How many jobs run at once, and a function that yields their results as they finish."""
 
     size: int
+    run: Callable[[Sequence[tuple[Any, ...]]], Iterator[Any]]
 
-    def map(
-        self, function: Callable[..., Result], shared: object, jobs: Sequence[tuple[Any, ...]]
-    ) -> Iterator[Result]:
-        """Yield `function(shared, *job)` for each job, as they finish."""
-        import joblib  # noqa: PLC0415
 
-        parallel = joblib.Parallel(self.size, return_as="generator_unordered", batch_size=1)
-        yield from parallel(joblib.delayed(function)(shared, *job) for job in jobs)
+def device_type(device: str) -> str:
+    """Either "cpu" or "cuda". A cluster's workers may have GPUs that this machine lacks."""
+    is_remote = device == "cuda" and os.environ.get("LDSB_DASK")
+    return "cuda" if is_remote else checks.as_device(device).type
 
 
 @contextmanager
-def pool() -> Iterator[Pool]:
-    """The workers that the environment asks for."""
-    yield Pool(1 if cache.is_bypassed() else int(os.environ.get("LDSB_JOBS") or 1))
+def pool(function: Callable[..., Any], shared: object) -> Iterator[Pool]:
+    """Workers that compute `function(shared, *job)` for each job."""
+    import joblib  # noqa: PLC0415
+
+    def run(task: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], **options: Any) -> Any:
+        parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
+        return parallel(joblib.delayed(task)(*job) for job in jobs)
+
+    address = os.environ.get("LDSB_DASK")
+    client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    if (address or client) and not cache.is_bypassed():  # a miniature always runs here
+        from ldsb_lib import cluster  # noqa: PLC0415
+
+        with cluster.sharing(address or client, function, shared) as (backend, task):
+            options = {"backend": backend, "pre_dispatch": "all"}
+            yield Pool(backend.effective_n_jobs(-1), functools.partial(run, task, **options))
+    else:
+        size = 1 if cache.is_bypassed() else joblib.effective_n_jobs(_processes())
+        task = functools.partial(function, shared)
+        yield Pool(size, functools.partial(run, task, n_jobs=size))
+
+
+def _processes() -> int | None:
+    setting = os.environ.get("LDSB_JOBS")
+    if setting and not (setting.isdecimal() and int(setting) > 0):
+        raise ValueError(f"LDSB_JOBS must be a number of processes, such as 4, not {setting!r}.")
+    return int(setting) if setting else None

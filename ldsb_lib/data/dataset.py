@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 
@@ -27,6 +28,10 @@ class Dataset:
     def map(self, function: Callable[[Tensor], Tensor]) -> "Dataset":
         """The same rows, with `function` applied to the (n, d) features."""
         return replace(self, features=function(self.features))
+
+    def class_means(self) -> Tensor:
+        """The (classes, d) mean of each class."""
+        return torch.stack([self.features[self.labels == c].mean(0) for c in self.labels.unique()])
 
     def weighted_like(self, train: "Dataset") -> "Dataset":
         """The same rows, with each group counting by its share of `train` (Sagawa et al., 2020)."""

@@ -39,6 +39,8 @@ def open_picture(picture: Picture) -> Image.Image:
         raise ValueError(
             f"{picture} cannot be read as a picture ({error}). Replace or remove it."
         ) from error
+    if image.mode.startswith("I;16"):  # Pillow would clip these to 255 instead of scaling them
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

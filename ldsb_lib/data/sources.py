@@ -1,5 +1,6 @@
 """Find a data set's files: under `LDSB_DATA`, unpacked or as an archive, else from its makers."""
 
+import gzip
 import lzma
 import os
 import tarfile
@@ -134,9 +135,13 @@ def _unpack(source: Source, archive: Path) -> Path:
 def _extract(archive: Path, target: Path) -> None:
     target.mkdir()
     try:
-        with tarfile.open(archive) as members:
-            members.extractall(target, filter="data")  # refuses paths and links that lead outside
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
+        with tarfile.open(archive) as tar:
+            tar.extractall(target, filter="data")  # refuses paths and links that lead outside
+            # tarfile stops quietly where a file is cut off. A whole one ends in two empty blocks,
+            # and reading to the end also verifies the compression's checksum.
+            if not tar.fileobj or len(tar.fileobj.read(2**24)) < tarfile.BLOCKSIZE:
+                raise EOFError("it ends too early")
+    except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
         raise ValueError(
             f"{archive} is damaged or unsafe to unpack ({error}). Replace it with a fresh copy."
         ) from error

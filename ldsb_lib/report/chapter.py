@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pandas as pd
-from IPython.display import display
 
 from ldsb_lib import studies
 from ldsb_lib.data.dataset import Task
@@ -105,6 +104,8 @@ class Chapter:
             note = f"**{STALE}:** {cause}. Remake it with `make reproduce CHAPTERS={self.name}`."
         else:
             note = f"Read from a stored table, made {_origin(study)}. Its miniature still agrees."
+        from IPython.display import display  # noqa: PLC0415
+
         display(Text(f"<small>{note}</small>"))
         return as_table(study)
 

@@ -7,6 +7,11 @@ import pandas as pd
 
 from ldsb_lib.report.text import Text, formatted, named, spread
 
+MIXING_RULE = (
+    "for every seed, P⊥-RA is within {gap:.0f} points of the accuracy; P-RA is at most 6 points "
+    "above what always answering the commonest class gets; and the accuracy is at least 10 above it"
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
@@ -42,6 +47,21 @@ class Claim:
 def claims(*items: Claim) -> Text:
     """A chapter's closing list."""
     return Text("\n\n".join(item.markdown() for item in items))
+
+
+def reads_only_p(results: pd.DataFrame, gap: float) -> pd.Series:
+    """For each row of mixing measures, the rule that `MIXING_RULE` puts in words."""
+    majority = results["majority_accuracy"]
+    return (
+        (results["accuracy"] - results["perp_randomized_accuracy"] <= gap)
+        & (results["p_randomized_accuracy"] <= majority + 0.06)
+        & (results["accuracy"] >= majority + 0.1)
+    )
+
+
+def every_seed(results: pd.DataFrame, outcomes: pd.Series) -> pd.Series:
+    """For each data set, whether a rule holds in all of its rows."""
+    return outcomes.groupby(results["dataset"], sort=False).all()
 
 
 def by_dataset(results: pd.DataFrame, column: str, style: str = "%") -> str:

@@ -5,10 +5,9 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from IPython.core.getipython import get_ipython
-
 from ldsb_lib import checks, workers
-from ldsb_lib.data.tasks import DATASETS
+from ldsb_lib.data.tasks import DATASETS, DEFAULT_BACKBONE
+from ldsb_lib.runs import Run
 
 Rule = Callable[[str, Any], Any]
 """Takes a parameter's name and value. Returns the value to use, or raises with the choices."""
@@ -67,6 +66,12 @@ def _flag(name: str, value: Any) -> bool:
     return words[checks.choice(name, str(value).lower(), words)]
 
 
+def _backbone(name: str, value: Any) -> str | None:
+    if not value:
+        raise ValueError(f"{name} must be a name or path, such as {DEFAULT_BACKBONE}.")
+    return text(name, value)
+
+
 def _device(name: str, value: Any) -> str | None:
     if value is not None:
         workers.device_type(value)
@@ -83,6 +88,8 @@ def _number(value: Any) -> Any:
 
 def _injected() -> list[str]:
     """The names in the cell that papermill inserts, which it heads with "# Parameters"."""
+    from IPython.core.getipython import get_ipython  # noqa: PLC0415
+
     shell = get_ipython()
     cells = (
         [cell for cell in shell.user_ns["In"] if cell.startswith("# Parameters\n")] if shell else []
@@ -92,11 +99,12 @@ def _injected() -> list[str]:
 
 
 RULES: dict[str, Rule] = {
-    "backbone": text,
+    "backbone": _backbone,
     "d": whole(2),
     "datasets": listed(lambda name, value: checks.choice(name, str(value).lower(), DATASETS)),
     "device": _device,
     "gamma": real(above=True),
+    "precision": lambda name, value: Run(precision=value).precision,
     "recompute": _flag,
     "seed": whole(0, 2**32),
     "seeds": listed(whole(0, 2**32)),

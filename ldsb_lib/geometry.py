@@ -1,0 +1,64 @@
+"""The shape of a classifier: its boundary in a plane, and how it stands up to Gaussian noise."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ldsb_lib import checks
+from ldsb_lib.data.dataset import Dataset
+from ldsb_lib.metrics import Model, logits_of
+from ldsb_lib.subspace import Subspace
+
+
+def with_noise(data: Dataset, level: float, *, seed: int = 0) -> Dataset:
+    """The rows plus Gaussian noise, whose deviation is `level` times their root mean square."""
+    x, generator = data.features, torch.Generator().manual_seed(seed)
+    noise = torch.randn(x.shape, generator=generator, dtype=x.dtype).to(x.device)
+    return data.map(lambda x: x + checks.number("level", level) * x.square().mean().sqrt() * noise)
+
+
+def nearest_mean(data: Dataset) -> Model:
+    """The classifier that picks the closest class mean: a baseline with nothing to train."""
+    means = data.class_means()
+    return lambda x: x @ means.T - means.square().sum(1) / 2
+
+
+def margins_in_plane(
+    model: Model, data: Dataset, plane: Subspace, side: int
+) -> tuple[Tensor, Tensor]:
+    """A two-class model on a grid that spans the data in a plane through their mean (Figure 4).
+
+    Gives the (side², 2) coordinates from the mean, and the (side²,) margins of class 1.
+    """
+    centre = data.features.mean(0)
+    low, high = plane.coordinates(data.features - centre).aminmax(dim=0)
+    ticks = torch.linspace(0, 1, side, dtype=centre.dtype)
+    points = low + (high - low) * torch.cartesian_prod(ticks, ticks)
+    return points, logits_of(model, centre + points @ plane.basis.to(centre).T).diff()[:, 0]
+
+
+def decision_map(model: Model, data: Dataset, plane: Subspace) -> dict[str, Tensor]:
+    """What `report.regions` draws: a coarse grid of margins, and about a hundred of the rows."""
+    points, margins = margins_in_plane(model, data, plane, side=21)
+    shown = data.take(slice(None, None, max(1, len(data) // 100)))
+    return {
+        "limits": points[[0, -1]],
+        "margins": margins.view(21, 21),
+        "points": plane.coordinates(shown.features - data.features.mean(0)),
+        "labels": shown.labels,
+    }
+
+
+def linear_fit_accuracy(points: Tensor, labels: Tensor) -> float:
+    """The share of (n, 2) points with (n,) true or false labels that the best line sorts rightly.
+
+    Every threshold is tried in each of 720 directions (Table 7).
+    """
+    # The offset keeps the directions off a grid's rows and diagonals, where points would tie.
+    angles = (torch.arange(720, dtype=torch.float64) + 0.37) * math.pi / 360
+    standard = points.double() / points.double().std(0)
+    order = (standard @ torch.stack([angles.cos(), angles.sin()])).argsort(0)  # (n, directions)
+    # Begin by calling every point true, then move the threshold past one point at a time.
+    gains = torch.where(labels, -1, 1)[order].cumsum(0).max().clamp(min=0)
+    return float(labels.sum() + gains) / len(labels)

@@ -1,0 +1,156 @@
+import gzip
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from PIL import Image
+
+import ldsb_lib as ldsb
+from ldsb_lib.data import backbone
+from ldsb_lib.data.images import IMAGE_SETS, open_picture
+
+
+def picture(path, seed=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, (20, 30, 3), np.uint8)).save(path)
+    return path
+
+
+def tiny_model(folder, seed=0):
+    """A small ResNet, with batch norms that do something, saved under its architecture's name."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        model = timm.create_model("test_resnet", zero_init_last=False)
+        model(torch.randn(8, 3, 32, 32) * 3 + 1)
+    folder.mkdir(exist_ok=True)
+    safetensors.torch.save_file(model.state_dict(), folder / "test_resnet.safetensors")
+    return model.eval(), str(folder / "test_resnet.safetensors")
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.setenv("LDSB_DATA", str(tmp_path))
+    return tmp_path
+
+
+@pytest.fixture
+def files(tmp_path):
+    return [picture(tmp_path / "pictures" / f"{i}.png", i) for i in range(7)]
+
+
+def test_features_equal_the_unfolded_models_whatever_the_batch(tmp_path, files):
+    model, path = tiny_model(tmp_path)
+    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    maps = model.forward_features(torch.stack([prepare(Image.open(file)) for file in files]))
+    ours = backbone.Backbone(path, device="cpu")
+    torch.testing.assert_close(ours.features(files), maps.mean((2, 3)), rtol=0, atol=1e-4)
+    torch.testing.assert_close(ours.compute(files[5:6]), ours.features(files)[5:6])
+
+
+def test_an_interrupted_extraction_resumes_and_new_content_is_noticed(tmp_path, files, monkeypatch):
+    def compute(self, chunk):
+        done.append(len(chunk))
+        if len(done) == 2:
+            raise KeyboardInterrupt
+        return real(self, chunk)
+
+    done, real, (_, path) = [], backbone.Backbone.compute, tiny_model(tmp_path)
+    monkeypatch.setattr(backbone, "_CHUNK", 3)
+    monkeypatch.setattr(backbone.Backbone, "compute", compute)
+    with pytest.raises(KeyboardInterrupt):
+        backbone.Backbone(path).features(files)
+    first = backbone.Backbone(path).features(files)
+    assert done == [3, 3, 3, 1]
+    assert not torch.equal(first, backbone.Backbone(path, size=32).features(files))
+    picture(files[6], seed=99)
+    assert (backbone.Backbone(path).features(files) != first).any(1).tolist() == [0] * 6 + [1]
+    tiny_model(tmp_path, seed=1)
+    assert (backbone.Backbone(path).features(files) != first).any(1).all()
+
+
+def test_a_local_backbone_may_be_described_by_a_config_file(tmp_path, files):
+    model, path = tiny_model(tmp_path)
+    expected = backbone.Backbone(path).compute(files)
+    (tmp_path / "hub").mkdir()
+    moved = shutil.copy(path, tmp_path / "hub" / "model.safetensors")
+    with pytest.raises(ValueError, match="named after its architecture"):
+        backbone.Backbone(moved)
+    config = {"architecture": "test_resnet", "pretrained_cfg": model.pretrained_cfg}
+    (tmp_path / "hub" / "config.json").write_text(json.dumps(config))
+    for name in (moved, tmp_path / "hub"):
+        torch.testing.assert_close(backbone.Backbone(name).compute(files), expected)
+
+
+@pytest.mark.parametrize("name", ["no_such_model", "missing.safetensors"])
+def test_an_unknown_backbone_is_explained(name):
+    with pytest.raises(ValueError, match=f"Cannot load the backbone '{name}'"):
+        backbone.Backbone(name)
+
+
+def test_pictures_open_upright_and_in_rgb(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # turned a quarter
+    Image.new("CMYK", (8, 4), (0, 0, 0, 255)).save(tmp_path / "turned.jpg", exif=exif)
+    Image.new("RGBA", (2, 2), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    Image.new("I;16", (2, 2), 128 * 257).save(tmp_path / "deep.png")
+    assert open_picture(tmp_path / "turned.jpg").size == (4, 8)
+    for name, grey in (("turned.jpg", 0), ("clear.png", 255), ("deep.png", 128)):
+        assert open_picture(tmp_path / name).getpixel((0, 0)) == (grey,) * 3
+    (tmp_path / "cut.png").write_bytes(picture(tmp_path / "whole.png").read_bytes()[:200])
+    with pytest.raises(ValueError, match=r"cut\.png cannot be read"):
+        open_picture(tmp_path / "cut.png")
+
+
+def test_b_imagenette_is_the_first_two_classes_with_a_tenth_held_out(data):
+    for split, count in (("train", 10), ("val", 2)):
+        for c, name in enumerate(["n01440764", "n02102040", "n02979186", ".thumbnails"]):
+            for i in range(count):
+                picture(data / "imagenette2-320" / split / name / f"{i}.JPEG", 100 * c + i + count)
+    task = ldsb.load_task("b-imagenette", backbone=tiny_model(data)[1], image_size=32)
+    assert task.train.labels.tolist() == [0] * 9 + [1] * 9
+    assert task.validation.labels.tolist() == [0, 1]
+    assert task.test.labels.tolist() == [0, 0, 1, 1]
+    assert torch.cdist(task.validation.features, task.train.features).min() > 1e-3
+    with pytest.raises(ValueError, match="3 class folders"):
+        IMAGE_SETS["imagenette"]()
+    with pytest.raises(ValueError, match="b-imagenette, imagenette, waterbirds, mnist-cifar"):
+        ldsb.load_task("birds")
+
+
+def test_waterbirds_follows_its_metadata(data):
+    root, lines = data / "waterbird_complete95_forest2water2", ["img_filename,y,split,place"]
+    for i, row in enumerate(["0,0,0"] * 3 + ["1,0,1", "0,1,0", "0,2,0", "1,2,0", "1,2,1"]):
+        lines.append(f"species/{picture(root / 'species' / f'{i}.jpg', i).name},{row}")
+    (root / "metadata.csv").write_text("\n".join(lines))
+    task = ldsb.load_task("waterbirds", backbone=tiny_model(data)[1], image_size=32)
+    assert (len(task.train), len(task.validation)) == (4, 1)
+    assert task.test.labels.tolist() == [0, 1, 1]
+    assert task.test.groups.tolist() == [0, 2, 3]
+    assert task.test.weights.tolist() == [0.75, 0, 0.25]
+
+
+@pytest.mark.parametrize(("place", "suffix"), [("MNIST/raw", ".gz"), (".", ".gz"), ("mnist", "")])
+def test_mnist_cifar_puts_the_digit_above_its_vehicle(data, place, suffix):
+    digits, vehicles = [1, 7, 0, 1, 0], [9, 3, 1, 9, 1, 1]
+    (data / place).mkdir(parents=True, exist_ok=True)
+    for prefix in ("train", "t10k"):
+        pixels = b"".join(bytes([100 + digit]) * 784 for digit in digits)
+        parts = {"images-idx3": bytes(16) + pixels, "labels-idx1": bytes(8) + bytes(digits)}
+        for kind, content in parts.items():
+            packed = gzip.compress(content) if suffix else content
+            (data / place / f"{prefix}-{kind}-ubyte{suffix}").write_bytes(packed)
+    (data / "cifar-10-batches-bin").mkdir()
+    records = b"".join(bytes([v] + [v] * 1024 + [20] * 1024 + [30] * 1024) for v in vehicles)
+    for name in ("data_batch_1.bin", "test_batch.bin"):
+        (data / "cifar-10-batches-bin" / name).write_bytes(records)
+    train = IMAGE_SETS["mnist-cifar"]()["train"]
+    assert train.labels.tolist() == [0, 0, 1, 1]
+    for collage, label in zip(train.pictures, train.labels.tolist(), strict=True):
+        assert collage.shape == (64, 32, 3)
+        assert (collage[2:30, 2:30] == 100 + label).all()
+        assert not collage[30:32].any()
+        assert collage[40, 5].tolist() == [(1, 9)[label], 20, 30]

@@ -1,0 +1,181 @@
+"""Time the library against its baselines, and print the ratios as a Markdown table.
+
+The contenders in a row take turns, and each one's best time counts. Run it on an idle machine.
+"""
+
+import argparse
+import math
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import baselines
+import torch
+from PIL import Image
+
+import ldsb_lib as ldsb
+from ldsb_lib import checks, studies
+from ldsb_lib.data.backbone import Backbone
+from ldsb_lib.data.tasks import DEFAULT_BACKBONE
+from ldsb_lib.training import train_stack
+
+Rows = Iterator[tuple[str, str, str, str]]  # the work, the baseline, both times, the ratio
+
+
+def best(turns: int, *contenders: Callable[[], object]) -> list[float]:
+    """Each contender's shortest time, in seconds."""
+    times = [math.inf] * len(contenders)
+    for _ in range(turns):
+        for i, contender in enumerate(contenders):
+            started = time.perf_counter()
+            contender()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            times[i] = min(times[i], time.perf_counter() - started)
+    return times
+
+
+def versus(work: str, baseline: str, ours: float, theirs: float) -> tuple[str, str, str, str]:
+    """A row that compares two times, given in seconds."""
+    ratio = f"{theirs / ours:.2f}× as fast" if ours < theirs else f"{ours / theirs:.2f}× the time"
+    times = " against ".join(f"{float(f'{1000 * t:.3g}'):,g}" for t in (ours, theirs))
+    return work, baseline, times, ratio
+
+
+def noise(n: int, d: int) -> ldsb.Dataset:
+    """Features like a ResNet's in size and sign, with ten classes."""
+    return ldsb.Dataset(torch.randn(n, d).relu_().div_(5), torch.arange(n) % 10)
+
+
+def heads(device: str) -> Rows:
+    """The paper's head. Times are for one step of one run."""
+    data, run = noise(5120, 2048), ldsb.Run(steps=600)
+    short, low = replace(run, steps=200), replace(run, precision="bfloat16")
+    with warnings.catch_warnings(record=True, action="always") as lacking:
+        train_stack(data, [replace(low, steps=1)], device)
+    ours, products, loop, vmapped, sklearn = best(
+        4,
+        partial(train_stack, data, run.vary(seed=range(6)), device),
+        partial(baselines.products, data, run, 6, device),
+        partial(baselines.plain_loop, data, run, device),
+        partial(baselines.vmapped, data, short, 6, device),
+        partial(baselines.scikit_learn, data, short),
+    )
+    work, ours, loop = "Six heads, 2,048 → 100, a step of one", ours / 3600, loop / 600
+    yield versus(work, "its two big products alone", ours, products / 3600)
+    yield versus("", "DataLoader and autograd", ours, loop)
+    yield versus("", "`torch.func.vmap`", ours, vmapped / 1200)
+    yield versus("", "scikit-learn's MLPClassifier", ours, sklearn / 200)
+    low = replace(low, steps=5 if lacking else 600)
+    with warnings.catch_warnings(action="ignore"):
+        (rounded,) = best(2, partial(train_stack, data, low.vary(seed=range(6)), device))
+    work = "The same in bfloat16" + (", which this hardware lacks" if lacking else "")
+    yield versus(work, "DataLoader and autograd", rounded / (6 * low.steps), loop)
+    if device != "cpu":
+        (many,) = best(1, partial(train_stack, data, ldsb.Run().vary(seed=range(48)), device))
+        yield versus("48 runs of 20,000 steps", "the loop, scaled up", many, loop * 48 * 20_000)
+
+
+def small(device: str) -> Rows:
+    """Networks so small that the overhead of each call dominates."""
+    data, run = noise(5120, 20), ldsb.Run(regime="standard", width=64, depth=2, steps=1000)
+    ours, loop = best(
+        3,
+        partial(train_stack, data, run.vary(seed=range(16)), device),
+        partial(baselines.plain_loop, data, run, device),
+    )
+    work = "Sixteen networks, 20 → 64 → 64, a step of one"
+    yield versus(work, "DataLoader and autograd", ours / 16_000, loop / 1000)
+
+
+def features(device: str) -> Rows:
+    """From JPEG files to features, with no cache."""
+    backbone, stock = Backbone(DEFAULT_BACKBONE, device=device), baselines.stock_resnet().to(device)
+    found: dict[str, torch.Tensor] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch, f"{i}.jpg") for i in range(32 if device == "cpu" else 1024)]
+        for file in files:
+            blotches = torch.randint(256, (12, 16, 3), dtype=torch.uint8).numpy()
+            Image.fromarray(blotches).resize((213, 160)).save(file)
+        ours, theirs = best(
+            3,
+            lambda: found.update(ours=backbone.compute(files)),
+            lambda: found.update(theirs=baselines.stock_features(stock, files, device)),
+        )
+    baseline = (
+        f"torchvision (features differ by {(found['ours'] - found['theirs']).abs().max():.0e})"
+    )
+    yield versus("ResNet-50 features, a picture", baseline, ours / len(files), theirs / len(files))
+
+
+def mixing(device: str) -> Rows:
+    """One round on 1,000 rows at rank 10, on the CPU."""
+    for d in (512, 2048, 8192):
+        data, subspace = noise(1000, d), ldsb.Subspace.random(d, 10)
+        head = ldsb.Head(d, 10, ldsb.Run(regime="lazy")).initialise(torch.Generator())
+        times = best(
+            3,
+            partial(ldsb.mixing_test, head, data, subspace, rounds=1),
+            partial(baselines.square_mixing, head, data.features, subspace.basis.float()),
+        )
+        yield versus(f"The mixing test, d = {d:,}", "the d × d projection", *times)
+
+
+def importing(device: str) -> Rows:
+    """A new interpreter each time."""
+    commands = ([sys.executable, "-c", f"import {name}"] for name in ("ldsb_lib", "torch"))
+    times = best(4, *(partial(subprocess.run, command, check=True) for command in commands))
+    yield versus("`import ldsb_lib`", "`import torch`", *times)
+
+
+def _train_and_mix(n: int) -> tuple[float, float]:
+    """Seconds, and peak bytes beyond those of the imports, for ten passes and a mixing test."""
+    import resource  # noqa: PLC0415
+
+    def work(data: ldsb.Dataset) -> None:
+        (head,) = train_stack(data, [ldsb.Run(steps=10 * len(data) // 128)], "cpu")
+        ldsb.mixing_test(head, data, ldsb.Subspace.top(head.weights[0], 10))
+
+    warnings.simplefilter("ignore")
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    (seconds,) = best(2, partial(work, noise(n, 2048)))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def rows(device: str) -> Rows:
+    """Ten times the rows, each size in a process of its own."""
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        (seconds, size), (fewer, less) = pool.map(_train_and_mix, [50_000, 5_000], chunksize=1)
+    yield versus("Ten passes and a mixing test, 50,000 rows", "5,000 rows", seconds, fewer)
+    sizes = f"{size / 1e6:,.0f} against {less / 1e6:,.0f} MB"
+    yield "Their peak memory", "5,000 rows", sizes, f"{size / less:.2f}× the memory"
+
+
+def main() -> None:
+    """Run the benchmarks that the command line names, or all of them."""
+    every = {f.__name__: f for f in (heads, small, features, mixing, importing, rows)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(every))
+    parser.add_argument("--device", default="auto")
+    options = parser.parse_args()
+    chosen = [every[checks.choice("A benchmark", name, every)] for name in options.names or every]
+    device = str(checks.as_device(options.device))
+    torch.manual_seed(0)
+    threads = torch.get_num_threads()
+    print(f"{studies.hardware(device)}; PyTorch {torch.__version__}, {threads} threads.\n")
+    print("| Work | Baseline | Ours against it, ms | Ratio |\n|---|---|---|---|")
+    for benchmark in chosen:
+        for row in benchmark(device):
+            print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
