@@ -1,0 +1,110 @@
+"""The theory chapters' pictures that are not plots of a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Circle
+
+from ldsb_lib.data.dataset import Dataset
+from ldsb_lib.report.figures import COLOURS, MARKERS, Picture, canvas
+from ldsb_lib.theory import lazy, rich
+from ldsb_lib.theory.networks import Network
+
+_SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[0]])
+_SIGNS = {1: COLOURS[0], -1: COLOURS[1]}
+_DASHES = ("-", "--", "-.", ":")
+
+
+def curves(
+    x: Any,
+    lines: Mapping[str, Any],
+    *,
+    labels: tuple[str, str],
+    alt: str,
+    dots: Mapping[str, tuple[Any, Any]] | None = None,
+    marks: Mapping[str, float] | None = None,
+    **settings: Any,
+) -> Picture:
+    """Formulas as `lines` over x, measurements as `dots`, and `marks` at named values of x."""
+    with canvas(picture := Picture(alt), height=3.4) as (ax,):
+        for i, (label, y) in enumerate(lines.items()):
+            ax.plot(x, np.broadcast_to(y, len(x)), ls=_DASHES[i % 4], label=label)
+        for i, (label, points) in enumerate((dots or {}).items()):
+            ax.plot(*points, MARKERS[i], color="black", mfc="none", label=label, zorder=3)
+        for label, value in (marks or {}).items():
+            ax.axvline(value, color=COLOURS[6], lw=0.7)
+            ax.text(value, 1.01, label, transform=ax.get_xaxis_transform(), ha="center")
+        ax.set(xlabel=labels[0], ylabel=labels[1], **settings)
+    return picture
+
+
+def supports(sets: Mapping[str, Dataset], alt: str) -> Picture:
+    """Each class's histogram on the first three coordinates, in a row for each data set."""
+    with canvas(picture := Picture(alt), 3 * len(sets), columns=3, height=1.7) as axes:
+        for row, (name, data) in enumerate(sets.items()):
+            for column, ax in enumerate(axes[3 * row : 3 * row + 3]):
+                values = data.features[:, column].numpy()
+                for sign, colour in _SIGNS.items():
+                    own = values[2 * data.labels.numpy() - 1 == sign]
+                    look = {"color": colour, "alpha": 0.7, "label": f"y = {sign:+}"}
+                    ax.hist(own, np.histogram_bin_edges(values, 60), histtype="stepfilled", **look)
+                ax.set(xlabel=f"$x_{column + 1}$", ylabel="" if column else f"count, {name}")
+    return picture
+
+
+def neurons(networks: Mapping[str, Network], alt: str) -> Picture:
+    """Each network's neurons on the disc of (w1, b), with areas that show their masses."""
+    count = len(networks)
+    with canvas(picture := Picture(alt), count, columns=count, height=2.3, sharey=True) as axes:
+        for ax, (title, network) in zip(axes, networks.items(), strict=True):
+            _disc(ax, network, alpha=0.6, lw=0)
+            ax.set_title(title)
+            ax.label_outer()
+    return picture
+
+
+def certificate(gamma: float, alt: str) -> Picture:
+    """For d = 2: g over the whole sphere with the optimum's atoms, and the optimum's output."""
+    best, (points, y) = rich.optimum(2, gamma), rich.point_masses(2, gamma)
+    tilt, turn = np.meshgrid(np.linspace(0, np.pi / 2, 40), np.linspace(0, 2 * np.pi, 181))
+    w1, w2, b = np.sin(tilt) * np.cos(turn), np.cos(tilt), np.sin(tilt) * np.sin(turn)
+    theta = np.stack([w1, w2, b, np.ones_like(b)], axis=-1).reshape(-1, 4) / 2**0.5
+    g = rich.certificate(theta, gamma).reshape(b.shape) / rich.max_margin(gamma)
+    plane = np.meshgrid(np.linspace(-1, 1, 81) * max(1, 1.3 * gamma), np.linspace(-1.5, 1.5, 81))
+    f = best(np.stack(plane, axis=-1).reshape(-1, 2)).reshape(81, 81)
+    with canvas(picture := Picture(alt), 2, height=3.1) as (left, right):
+        shades = left.contourf(w1, b, g.clip(-1, 1), np.linspace(-1, 1, 21), cmap=_SIGNED)
+        left.figure.colorbar(shades, ticks=[-1, 0, 1], shrink=0.8, label="g / margin, for a > 0")
+        _disc(left, best, edgecolors="black", lw=1.2)
+        left.set_title("The certificate, and the atoms")
+        right.contourf(*plane, f / abs(f).max(), np.linspace(-1, 1, 21), cmap=_SIGNED)
+        right.contour(*plane, f, [0], colors="black", linewidths=1)
+        right.scatter(*points.T, c=[_SIGNS[sign] for sign in y], marker="s", edgecolors="black")
+        right.set(title="The output, and the points of D", xlabel="$x_1$", ylabel="$x_2$")
+    return picture
+
+
+def mixing_map(ds: Any, gammas: Any, margins: np.ndarray, alt: str) -> Picture:
+    """The (gammas, ds) mixed margins of the kernel's classifier, with the theorem's range."""
+    with canvas(picture := Picture(alt), height=3.6) as (ax,):
+        shades = ax.contourf(ds, gammas, margins.clip(-1, 1), np.linspace(-1, 1, 21), cmap=_SIGNED)
+        ax.figure.colorbar(shades, ticks=[-1, 0, 1], label="margin of the worst mixed point")
+        ax.contour(ds, gammas, margins, [0], colors="black")
+        ax.axhline(lazy.THRESHOLD, color="black", ls=":", label="γ = √(2π − 1)")
+        ax.plot([ds[-1], 49, ds[-1]], [7, 7, ds[-1] ** 0.5], "k--", lw=1, label="7 ≤ γ < √d")
+        ax.set(xscale="log", yscale="log", ylim=(gammas[0], gammas[-1]), xlabel="d", ylabel="γ")
+    return picture
+
+
+def _disc(ax: Axes, network: Network, **look: Any) -> None:
+    units = network.theta[:, :-1] / np.linalg.norm(network.theta[:, :-1], axis=1, keepdims=True)
+    ax.add_patch(Circle((0, 0), 1, fill=False, color=COLOURS[6], lw=0.7))
+    for sign, colour in _SIGNS.items():
+        own = sign * network.theta[:, -1] > 0
+        areas = 120 * (network.masses[own] / network.masses.max())
+        label = f"neurons with a {'>' if sign > 0 else '<'} 0"
+        ax.scatter(units[own, 0], units[own, -1], areas, colour, label=label, zorder=3, **look)
+    ax.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), aspect="equal", xlabel="$w_1$", ylabel="$b$")
