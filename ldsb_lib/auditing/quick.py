@@ -1,0 +1,62 @@
+"""Quick heads that train alike whatever the features' origin, unit and orientation."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ldsb_lib.auditing.models import Logits
+from ldsb_lib.data.dataset import Dataset
+from ldsb_lib.runs import Run
+from ldsb_lib.training import train_stack
+
+_ROUNDING = 1e-12  # a direction with less of the squares than this holds only rounding error
+
+
+def principal_axes(rows: Tensor, squares: float = 0) -> Tensor:
+    """The (d, r) singular directions of (n, d) rows, largest first, less those that are empty.
+
+    Empty is judged against the largest direction, or against `squares` if that is larger.
+    """
+    is_wide = len(rows) < rows.shape[1]
+    values, vectors = torch.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    vectors = vectors[:, values > _ROUNDING * max(values[-1], squares)].flip(1)
+    axes = rows.T @ vectors if is_wide else vectors
+    return axes / axes.norm(dim=0)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How an audit trains its heads."""
+
+    run: Run
+    device: str
+    dtype: torch.dtype
+
+
+class QuickHeads:
+    """Heads for one set of (n, d) float64 rows.
+
+    They train on the rows' principal components, divided by one number. Shifting, rescaling or
+    rotating the rows leaves those as they were, so it changes nothing in the run.
+    """
+
+    def __init__(self, rows: Tensor, recipe: Recipe, squares: float = 0) -> None:
+        self.recipe, self.centre = recipe, rows.mean(0)
+        centred = rows - self.centre
+        self.axes = principal_axes(centred, squares)
+        scores = centred @ self.axes
+        self.squares = float(scores.norm()) ** 2
+        # LAPACK's signs are arbitrary, so the row furthest along each axis decides them.
+        signs = scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
+        self.factors = signs * (min(scores.shape[1], 50) * len(rows) / (self.squares or 1)) ** 0.5
+        self.scores = scores.mul_(self.factors).to(recipe.dtype)
+
+    def fit(self, labels: Tensor) -> Logits:
+        """A head for (n,) class indices, as a function of rows in the original coordinates."""
+        if not self.squares:
+            return lambda x: x.new_zeros(len(x), 2)
+        (head,) = train_stack(Dataset(self.scores, labels), [self.recipe.run], self.recipe.device)
+        head.double().requires_grad_(False)
+        head.weights[0] = nn.Parameter((head.weights[0] * self.factors) @ self.axes.T, False)
+        return lambda x: head(x - self.centre)
