@@ -118,5 +118,7 @@ def _slider(
 def _embedded(picture: Picture) -> str:
     """The picture in base64, with a palette, which makes a plot about a third of the size."""
     with Image.open(io.BytesIO(picture.png)) as image, io.BytesIO() as file:
-        image.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(file, "png")
+        small = image.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+        small.putpalette([255 if v > 250 else v for v in small.getpalette() or []])  # keep white
+        small.save(file, "png")
         return base64.b64encode(file.getvalue()).decode()

@@ -14,6 +14,7 @@ from ldsb_lib.theory import lazy, rich
 from ldsb_lib.theory.networks import Network
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[0]])
+_SHADES: Any = {"levels": np.linspace(-1, 1, 20), "cmap": _SIGNED}
 _SIGNS = {1: COLOURS[0], -1: COLOURS[1]}
 _DASHES = ("-", "--", "-.", ":")
 
@@ -36,7 +37,7 @@ def curves(
             ax.plot(*points, MARKERS[i], color="black", mfc="none", label=label, zorder=3)
         for label, value in (marks or {}).items():
             ax.axvline(value, color=COLOURS[6], lw=0.7)
-            ax.text(value, 1.01, label, transform=ax.get_xaxis_transform(), ha="center")
+            ax.text(value, 1.02, label, transform=ax.get_xaxis_transform(), ha="center")
         ax.set(xlabel=labels[0], ylabel=labels[1], **settings)
     return picture
 
@@ -51,7 +52,7 @@ def supports(sets: Mapping[str, Dataset], alt: str) -> Picture:
                     own = values[2 * data.labels.numpy() - 1 == sign]
                     look = {"color": colour, "alpha": 0.7, "label": f"y = {sign:+}"}
                     ax.hist(own, np.histogram_bin_edges(values, 60), histtype="stepfilled", **look)
-                ax.set(xlabel=f"$x_{column + 1}$", ylabel="" if column else f"count, {name}")
+                ax.set(xlabel="x" + "₁₂₃"[column], ylabel="" if column else f"count, {name}")
     return picture
 
 
@@ -76,21 +77,21 @@ def certificate(gamma: float, alt: str) -> Picture:
     plane = np.meshgrid(np.linspace(-1, 1, 81) * max(1, 1.3 * gamma), np.linspace(-1.5, 1.5, 81))
     f = best(np.stack(plane, axis=-1).reshape(-1, 2)).reshape(81, 81)
     with canvas(picture := Picture(alt), 2, height=3.1) as (left, right):
-        shades = left.contourf(w1, b, g.clip(-1, 1), np.linspace(-1, 1, 21), cmap=_SIGNED)
-        left.figure.colorbar(shades, ticks=[-1, 0, 1], shrink=0.8, label="g / margin, for a > 0")
+        shades = left.contourf(w1, b, g.clip(-1, 1), **_SHADES)
+        left.figure.colorbar(shades, ticks=[-1, 0, 1], shrink=0.8)
         _disc(left, best, edgecolors="black", lw=1.2)
-        left.set_title("The certificate, and the atoms")
-        right.contourf(*plane, f / abs(f).max(), np.linspace(-1, 1, 21), cmap=_SIGNED)
+        left.set_title("g / bound for a > 0, and the atoms")
+        right.contourf(*plane, f / abs(f).max(), **_SHADES)
         right.contour(*plane, f, [0], colors="black", linewidths=1)
         right.scatter(*points.T, c=[_SIGNS[sign] for sign in y], marker="s", edgecolors="black")
-        right.set(title="The output, and the points of D", xlabel="$x_1$", ylabel="$x_2$")
+        right.set(title="The output, and the points of D", xlabel="x₁", ylabel="x₂")
     return picture
 
 
 def mixing_map(ds: Any, gammas: Any, margins: np.ndarray, alt: str) -> Picture:
     """The (gammas, ds) mixed margins of the kernel's classifier, with the theorem's range."""
     with canvas(picture := Picture(alt), height=3.6) as (ax,):
-        shades = ax.contourf(ds, gammas, margins.clip(-1, 1), np.linspace(-1, 1, 21), cmap=_SIGNED)
+        shades = ax.contourf(ds, gammas, margins.clip(-1, 1), **_SHADES)
         ax.figure.colorbar(shades, ticks=[-1, 0, 1], label="margin of the worst mixed point")
         ax.contour(ds, gammas, margins, [0], colors="black")
         ax.axhline(lazy.THRESHOLD, color="black", ls=":", label="γ = √(2π − 1)")
@@ -107,4 +108,4 @@ def _disc(ax: Axes, network: Network, **look: Any) -> None:
         areas = 120 * (network.masses[own] / network.masses.max())
         label = f"neurons with a {'>' if sign > 0 else '<'} 0"
         ax.scatter(units[own, 0], units[own, -1], areas, colour, label=label, zorder=3, **look)
-    ax.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), aspect="equal", xlabel="$w_1$", ylabel="$b$")
+    ax.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), aspect="equal", xlabel="w₁", ylabel="b")

@@ -16,7 +16,7 @@ Kernel = Callable[[Any, Any, Any], Any]
 THRESHOLD = math.sqrt(2 * math.pi - 1)
 """As d grows, mixed points keep their label if gamma is above this, and not if it is below."""
 
-# Beyond these, cancellation in float64 would take the sixth digit of a flip point.
+# Rounding error grows with both. Up to these, a flip point keeps seven digits.
 MOST_D, MOST_GAMMA = 10**12, 10**5
 
 

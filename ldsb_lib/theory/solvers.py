@@ -11,7 +11,7 @@ from ldsb_lib.theory.networks import Network, activations, labelled
 _MOST_POINTS = 5000
 
 
-def linear_program(x: checks.ArrayLike, y: checks.ArrayLike, *, rounds: int = 25) -> Network:
+def linear_program(x: checks.ArrayLike, y: checks.ArrayLike) -> Network:
     """A network of nearly the largest margin on a few points in a few dimensions.
 
     With the neurons fixed, equation 2 is a linear program in their masses. Each round solves it,
@@ -20,7 +20,7 @@ def linear_program(x: checks.ArrayLike, y: checks.ArrayLike, *, rounds: int = 25
     (x, y), random = labelled(x, y), np.random.default_rng(0)
     checks.integer("The number of points", len(x), 2, _MOST_POINTS)
     units, signs = _scatter(np.zeros((40, x.shape[1] + 1)), random), np.resize([1, -1], 40)
-    for _ in range(checks.integer("rounds", rounds)):
+    for _ in range(36):
         payoffs = y[:, None] * activations(x, units) * signs / 2  # |a| = |(w, b)| = 1/sqrt(2)
         last = np.arange(len(units) + 1) == len(units)  # the variables are the masses and margin
         slacks = np.column_stack([-payoffs, np.ones(len(x))])

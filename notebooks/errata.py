@@ -1,0 +1,254 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Errata for the proofs
+#
+# **Does anything in the printed proofs change the results?** No: Theorems 4.1, 4.2 and A.6 all
+# stand. While working through them for [the rich](ifm_theory.ipynb) and [the lazy](lazy_ntk.ipynb)
+# chapter we met two statements that need a qualification, four steps that need another line, and
+# some slips of the pen. We list them to save the next reader's time, each with a computation.
+#
+# These notes refer to the **anonymous version of *Simplicity Bias in 1-Hidden Layer Neural
+# Networks* that was submitted for double-blind review**, and use its numbering. Later versions may
+# have mended any of them. We read text extracted from the PDF, and leave out whatever the
+# extraction could have caused, such as the reach of a root sign. As in the chapters,
+# $\rho = \sqrt{1 + \gamma^2}$.
+
+# %% tags=["parameters", "hide-input"]
+device = None  # cpu, cuda or auto; this page's small arrays stay on the CPU
+
+# %% tags=["hide-input"]
+import numpy as np
+from ldsb_lib import report, theory
+from ldsb_lib.theory import lazy, networks, rich, solvers
+
+chapter = report.Chapter("errata", device=device)
+
+
+def show(header, rows):
+    """A table, with three significant digits for each measured number."""
+
+    def cell(value):
+        if isinstance(value, float):
+            return report.formatted(value, "z.3g")
+        return f"{value:,}" if isinstance(value, int) else value
+
+    return report.grid(header, [map(cell, row) for row in rows])
+
+
+# %% [markdown]
+# ## Statements that need a qualification
+#
+# ### 1. The lazy start and its kernel (Section 3.2, Theorem 3.2, A.2)
+#
+# Section 3.2 starts the biases at zero, and gives the two layers variances $1/d$ and $1/m$.
+# Appendix A.2 uses the kernel of Theorem 3.2 on inputs with a 1 appended. That kernel belongs to a
+# network with standard normal weights, a factor $\sqrt{2/m}$ and *random* biases. With zero biases
+# the limit is another kernel. With Section 3.2's variances as well, the output layer's gradients
+# dominate and it is a third. The table compares each with a network of width 100,000, and then
+# tests Theorem 4.2's conclusion under it, at $d = 10^6$ and $\gamma = 7$. The conclusion holds
+# under all three.
+
+
+# %%
+def without_bias(dot, xx, zz):
+    """The NTK of the weights alone, and twice the chance that a neuron fires on both."""
+    u = np.clip(dot / np.sqrt(xx * zz), -1, 1)
+    return np.sqrt(xx * zz) * theory.kappa(u), 1 - np.arccos(u) / np.pi
+
+
+def zero_bias(dot, xx, zz):
+    weights, both = without_bias(dot, xx, zz)
+    return weights + both
+
+
+def output_layer(dot, xx, zz):
+    weights, both = without_bias(dot, xx, zz)
+    return weights - dot * both
+
+
+def distance(found, kernel):
+    """The relative distance of a matrix from the nearest multiple of another."""
+    nearest = kernel * (found * kernel).sum() / (kernel**2).sum()
+    return np.linalg.norm(found - nearest) / np.linalg.norm(found)
+
+
+x, _ = rich.point_masses(6, 2)
+starts = {}
+for start, limit in zip(
+    networks.STARTS, (lazy.ntk, zero_bias, output_layer), strict=True
+):
+    found = networks.lazy_network(6, 100_000, start=start).tangent_kernel(x)
+    distances = [
+        distance(found, lazy.gram(x, x, kernel)) for kernel in (lazy.ntk, limit)
+    ]
+    starts[start] = [*distances, lazy.Classifier(10**6, 7, limit).mixed_margin()]
+show(
+    ["Start", "Distance from A.2's kernel", "From its own limit", "Worst mixed margin"],
+    [[start, *values] for start, values in starts.items()],
+)
+
+# %% [markdown]
+# ### 2. The size of the gap (Section 4, and the first sentence of 4.2)
+#
+# The prose promises reliance on the linear coordinate for any IFM, and an IFM needs only
+# $\gamma > 0$. Theorem 4.1 itself rightly asks for $\gamma \ge 1$. Some condition is needed: on $D$
+# with $\gamma < 1/\sqrt{11}$, a network that uses a second coordinate has the larger margin.
+
+# %%
+rows = []
+for gamma in (0.05, 0.15, 0.5):
+    x, y = rich.point_masses(2, gamma)
+    margins = [solvers.linear_program(z, y).margin(z, y) for z in (x[:, :1], x)]
+    rows.append([gamma, *margins])
+show(["γ", "Best margin on x₁ alone", "On both coordinates"], rows)
+
+# %% [markdown]
+# ## Steps that need another line
+#
+# ### 3. A negative α (A.1, case 1)
+#
+# The bound on $\mathbb{E}\,\phi(X + \alpha)$ is maximised over $|\alpha| \le \rho/\sqrt2$, but it
+# was derived for $\alpha > 0$, as Lemma A.5 requires. For a negative $\alpha$ it can be false.
+# There, $\mathbb{E}\,\phi(X + \alpha) \le \mathbb{E}\,\phi(X) \le \sqrt{\operatorname{Var} X}/2$
+# will do: it is at most $1/(2\sqrt2)$, well short of the maximum $\rho/\sqrt2$. Here $\gamma = 2$
+# and $d = 2$.
+
+# %%
+rows = []
+for alpha in (-1.5, -0.2, 0.2, 1.5):
+    variance = 1 / 2 - alpha**2 / 5
+    mean = np.maximum(alpha + np.array([-1, 1]) * variance**0.5, 0).mean()
+    printed = alpha + np.sqrt(min(1, variance / alpha**2) * variance / 4)
+    rows.append([alpha, mean, printed, variance**0.5 / 2 if alpha <= 0 else ""])
+show(["α", "E φ(X + α)", "The printed bound", "The bound for α ≤ 0"], rows)
+
+# %% [markdown]
+# ### 4. The sign at ζ ≤ 0 (A.2, last line)
+#
+# For the negative point, the proof ends with $g(\zeta) < 0$ for all $\zeta \le 0$. That is true as
+# $d \to \infty$ with $\gamma$ fixed. But the theorem lets $\gamma$ grow like $\epsilon\sqrt d$, and
+# then the flip ends slightly below zero. Theorem A.6 needs the sign only for
+# $\zeta \le -0.95\gamma$, where there is ample room. In this table and the next two,
+# $\gamma = \sqrt d/100$.
+
+# %%
+wide = [lazy.Classifier(10**k, 10 ** (k // 2 - 2)) for k in (8, 10, 12)]
+show(
+    ["d", "γ", "The negative's flip", "Its output at −0.95γ"],
+    [[f.d, int(f.gamma), f.flip(-1), f(-0.95 * f.gamma, -1)] for f in wide],
+)
+
+# %% [markdown]
+# ### 5. The Taylor remainder (A.2, equation 11)
+#
+# The proof drops the second-order term because $h'' = O(1/d)$. That makes the term $o(1/\sqrt d)$
+# only while $|\zeta - \gamma| = o(d^{1/4})$, and the theorem reaches further. When $\gamma$ grows
+# like $\epsilon\sqrt d$, the error of the linear formula for the output does not vanish. It is
+# small for a small $\epsilon$, and leaves the sign alone.
+
+# %%
+rows = []
+for f in wide:
+    zeta = -0.95 * f.gamma
+    slope = np.pi * f.gamma / ((2 * np.pi - 1) * (1 + f.gamma**2))
+    rows.append([f.d, f(zeta, 1), 1 + slope * (zeta - f.gamma)])
+show(["d", "A positive's output at −0.95γ", "The linear formula"], rows)
+
+# %% [markdown]
+# ### 6. Two error terms (A.2, proof of equation 9)
+#
+# The proof uses $\beta_d = \kappa(0) + O(1/\sqrt d)$ and $\beta_{d/2} = \kappa(0) + O(1/d)$. The
+# errors are of order $\gamma/\sqrt d$ and $\gamma^2/d$, so they need not shrink with $d$. The lower
+# bound on $\xi$ is true all the same, and exactly so for $\gamma \ge 1$: by Jensen's inequality the
+# mean of the $\beta_i$ is at least $1/\pi$, while $|\beta_d| \le 1/\pi$.
+
+# %%
+rows = []
+for f in wide:
+    r, rho = np.sqrt(f.d + f.gamma**2), np.hypot(1, f.gamma)
+    beta, middle = theory.kappa([(1 - f.gamma**2) / (r * rho), f.gamma**2 / r**2])
+    xi = (2 * rho + r * beta) / (f.A * r**2 * rho)  # equation 9, with A = 2^(d-1) a
+    rows.append(
+        [f.d, beta - 1 / np.pi, middle - 1 / np.pi, xi - 2 / np.pi + 1 / np.pi**2]
+    )
+show(
+    ["d", r"$\beta_d - \kappa(0)$", r"$\beta_{d/2} - \kappa(0)$", "ξ less its bound"],
+    rows,
+)
+
+# %% [markdown]
+# ## Slips of the pen
+#
+# ### 7. The weights of $p^*$ (equation 6)
+#
+# The two cases are swapped. Each positive should get $0.5^d$ and the negative $0.5$, as equation 7
+# goes on to assume.
+
+# %%
+x, y = rich.point_masses(4, 2)
+totals = [np.where(y > 0, *masses).sum() for masses in [(0.5, 0.5**4), (0.5**4, 0.5)]]
+show(["Total weight at d = 4, as printed", "Swapped"], [totals])
+
+# %% [markdown]
+# ### 8. The two margins in Claim A.3
+#
+# They are printed as $\lambda\sqrt{\gamma\alpha_1 + 1}/2$ for $y = -1$ and
+# $(1 - \lambda)\sqrt{\gamma\alpha_2 + 1}/2$ for $y = 1$. They should be
+# $(1 - \lambda)(\gamma\alpha_1 + 1)/2\rho$ and $\lambda(\gamma\alpha_2 + 1)/2\rho$. The minimum
+# that the claim takes from them is right. Here $\gamma = 2$, $\alpha_1 = \alpha_2 = 3$ and
+# $\lambda = 1/4$.
+
+# %%
+network = networks.Network(rich.optimum(2, 2).theta * np.sqrt([[2 / 4], [2 * 3 / 4]]))
+rows = []
+for label, printed, mended in [(-1, 1 / 4, 3 / 4), (1, 3 / 4, 1 / 4)]:
+    margin = label * network([[3 * label, 0]])[0]
+    rows.append([float(label), margin, printed * 7**0.5 / 2, mended * 7 / (2 * 5**0.5)])
+show(["y", "y f(ν, x)", "As printed", "Mended"], rows)
+
+# %% [markdown]
+# ### 9. Chebyshev's inequality (proof of Lemma A.5)
+#
+# $\operatorname{Var}(X)/2\alpha^2$ bounds $p(X \ge \alpha)$ for a symmetric $X$, and not
+# $p(|X| \ge \alpha)$. The one-sided bound is the one that the lemma needs, so the lemma is true.
+# For $X = \pm1$ and $\alpha = 1$:
+
+# %%
+X = np.array([-1, 1])
+show(
+    ["p(∣X∣ ≥ 1)", "p(X ≥ 1)", "Var(X)/2"],
+    [[(abs(X) >= 1).mean(), (X >= 1).mean(), X.var() / 2]],
+)
+
+# %% [markdown]
+# ### 10. Notation in A.2
+#
+# - In the Gram matrix, $\kappa$ takes the cosine of two points, and not their inner product.
+# - The index of $\beta_i$ runs from $0$ to $d - 1$, and not to $|D| - 1$.
+# - A test point has $d - 1$ signs, and not $d$.
+# - The remark after Theorem A.6 says $\gamma = o(d)$. To compare with a margin of order $\sqrt d$,
+#   it needs the theorem's own $\gamma < \epsilon\sqrt d$.
+#
+# The formulas that follow are right. At $d = 5$ and $\gamma = 2$ we count the $\beta_i$, and set
+# the printed $a$ and $b$ against a general solver.
+
+# %%
+x, y = rich.point_masses(5, 2)
+r, rho, cosines = 3, 5**0.5, (x[:-1] @ x[0] + 1) / 9
+beta, beta_d = theory.kappa(cosines), theory.kappa((1 - 4) / (r * rho))
+a = (2 * rho + r * beta_d) / (r**2 * rho * (2 * beta - beta_d**2).sum())
+b = (-1 - 16 * a * r * rho * beta_d) / (2 * rho**2)
+solver = solvers.support_vector_machine(lazy.gram(x, x), y)
+show(
+    ["Positives", "Distinct βᵢ", "Printed a", "Solver", "Printed b", "Solver"],
+    [[len(beta), len(set(cosines)), a, solver[0], b, solver[-1]]],
+)

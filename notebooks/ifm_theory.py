@@ -1,0 +1,630 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Why a rich network takes one feature
+#
+# **Every coordinate predicts the label, so why would training keep only one?** Because training
+# maximises the margin for a fixed budget of weight, and a coordinate that one threshold separates
+# buys margin most cheaply. With a gap of $2\gamma$ on that coordinate and $\gamma \ge 1$, the best
+# of all networks with one hidden layer has just two kinds of neuron, and both ignore every other
+# coordinate. This is Theorem 4.1 of Morwani et al.
+#
+# We prove it, watch finite networks arrive there, and then go past the theorem: the bias survives
+# down to $\gamma = 1/\sqrt{11}$, and below that it can fail. Everything is computed when the page
+# runs, here with γ = {glue:text}`gamma` and d = {glue:text}`d`.
+
+# %% tags=["parameters", "hide-input"]
+gamma = 2.0  # half the gap along the linear coordinate, from 0 to 100
+d = 6  # coordinates, from 2 to 12, since all 2^(d-1) + 1 points are listed
+device = None  # cpu, cuda or auto, for the second networks; the rest runs on the CPU
+
+# %% tags=["hide-input"]
+import ldsb_lib as ldsb
+import numpy as np
+import pandas as pd
+from ldsb_lib import report
+from ldsb_lib.report import parameters, theory_figures
+from ldsb_lib.report.explorer import explorer
+from ldsb_lib.theory import networks, rich, solvers
+
+rules = {"gamma": parameters.real(0, 100), "d": parameters.whole(2, 12)}
+chapter = report.Chapter("ifm_theory", rules=rules, gamma=gamma, d=d, device=device)
+gamma, d, seeds = chapter.gamma, chapter.d, range(3)
+
+# %% [markdown]
+# ## The data
+#
+# In an *independent features model* (IFM), the coordinates of $x$ are drawn independently once the
+# label $y = \pm 1$ is known. The paper's Section 4.1 adds three conditions.
+#
+# 1. **One coordinate is linear.** Always $y\,x_1 \ge \gamma$, and both classes reach that edge.
+# 2. **No other is.** On every other coordinate, negatives can be $0$ and positives can be $-1$ or
+#    $+1$, so no single threshold separates them.
+# 3. **The others would do.** On at least one of them, the two classes never overlap.
+#
+# `make_ifm` draws from one such model. The top row below is our version of the paper's Figure 2. In
+# the bottom row the same points are rotated, which hides the pattern from any one column. Neither
+# the network's start nor its training favours any axis, so all that follows holds for them too.
+
+# %%
+sets = {
+    name: ldsb.make_ifm(4000, d=max(d, 3), gamma=gamma, rotate=name == "rotated")
+    for name in ("as drawn", "rotated")
+}
+theory_figures.supports(
+    sets,
+    f"As drawn, the classes are {2 * gamma:g} apart on the first coordinate, and "
+    "positives flank negatives on the others. Rotation blends these patterns.",
+)
+
+# %% [markdown]
+# Independence lets us combine the values that conditions 1 and 2 promise. So every IFM can produce
+# the $2^{d-1}$ positives $(\gamma, \pm1, \dots, \pm1)$ and the negative $(-\gamma, 0, \dots, 0)$.
+# Call this the *point-mass set* $D$. Its points turn out to be the hardest ones, and they decide
+# the solution.
+#
+# ## Training ends at the largest margin
+#
+# A neuron $\theta = (w, b, a)$ outputs $a\,\mathrm{relu}(w \cdot x + b)$. Doubling $\theta$
+# quadruples that, so only two things about a neuron matter: its direction, a point on the unit
+# sphere, and its *mass* $\lVert\theta\rVert^2$. Scale the masses to sum to one, and a network of
+# any width becomes a distribution $\nu$ on the sphere:
+#
+# $$f(\nu, x) = \mathbb{E}_{\theta \sim \nu}\, a\,\mathrm{relu}(w \cdot x + b), \qquad
+# \mathrm{margin}(\nu) = \min_{(x, y)}\, y f(\nu, x).$$
+#
+# Once every point is classified correctly, the logistic loss can always be lowered by growing the
+# total mass $M$, so $M$ grows without end. The loss is then close to
+# $e^{-M \cdot \mathrm{margin}}$: only the worst points still pull on the weights, and the larger
+# margin wins by an ever larger factor. Chizat and Bach (2020) made this exact, and the paper quotes
+# their result as **Theorem 3.1**: at infinite width, from the *rich* start (neurons of unit size,
+# and the output divided by the width), gradient flow can converge only to a $\nu$ of the largest
+# margin. A question about training has become one about geometry.
+#
+# ## Two atoms, and why nothing beats them
+#
+# Write $\rho = \sqrt{1 + \gamma^2}$. **Theorem 4.1** says that for $\gamma \ge 1$ the one best
+# network, $\nu^*$, puts half of its mass on each of two points of the sphere, its *atoms*:
+#
+# $$\theta_\pm = \frac{1}{\sqrt2}\left(\pm\frac{\gamma}{\rho}\,e_1,\ \frac1\rho,\ \pm1\right).$$
+#
+# Each points straight at its own class in the plane of $(x_1, 1)$. Because $\gamma \ge 1$, it is
+# silent on the other class. The margin is $\rho/4$, met at $y\,x_1 = \gamma$.
+#
+# To rule out every other network at once, weigh the points of $D$: let $p^*$ give half of its
+# weight to the negative and share the rest among the positives. A minimum is at most an average, so
+#
+# $$\mathrm{margin}(\nu) \le \mathbb{E}_{p^*}\, y f(\nu, x) = \mathbb{E}_{\nu}\, g(\theta)
+# \le \max_\theta g(\theta),$$
+#
+# where $g(\theta)$ is what a single neuron earns on average. With independent random signs
+# $\sigma_i$, and $X = \sum_{i \ge 2} \sigma_i w_i$,
+#
+# $$g(\theta) = \frac a2 \Big(\mathbb{E}\,\mathrm{relu}(\gamma w_1 + b + X)
+# - \mathrm{relu}(b - \gamma w_1)\Big).$$
+#
+# If $g$ never exceeds $\rho/4$, then $\nu^*$ is optimal, and $g$ is its *certificate* (Lemma A.2).
+# If $g$ reaches $\rho/4$ only at $\theta_\pm$, any mass elsewhere loses margin, so $\nu^*$ is
+# unique. Four steps show both.
+#
+# 1. **Split the weight evenly.** $g$ is proportional to $|a|$ times $\lVert(w, b)\rVert$, which is
+#    largest when each is $1/\sqrt2$ (Claim A.4).
+# 2. **Negative neurons** earn only from the negative point, where all other coordinates are zero.
+#    They do best by pointing straight at it.
+# 3. **Positive neurons** may move weight to the other coordinates. But $X$ is as often negative as
+#    positive, so it earns nothing while the neuron fires on every positive, and it pays only in
+#    the tail that the ReLU cuts off. Lemma A.5 bounds that gain, and it is less than what the
+#    same weight earns on $(w_1, b)$.
+# 4. **Share the mass evenly.** With mass $\lambda$ on $\theta_+$, the margin is
+#    $\min(\lambda, 1 - \lambda)\,\rho/2$ (Claim A.3).
+#
+# For $d = 2$ the proof fits in a picture. Scale $(w_1, w_2, b)$ to unit length and look down on
+# that sphere: the rim holds the neurons that ignore $x_2$, and the centre those that read nothing
+# else. The hidden half is a mirror image, and changing the sign of $a$ changes the sign of $g$.
+# This section uses γ = {glue:text}`covered`, which is never below 1.
+
+# %% tags=["hide-input"]
+covered = max(gamma, 1.0)  # this section keeps to the theorem's range
+bound = np.hypot(1, covered) / 4
+theory_figures.certificate(
+    covered,
+    f"For γ = {covered:g}, g reaches its bound of {bound:.4f} at two points of the "
+    "rim. The network with those two neurons has a vertical decision boundary.",
+)
+
+# %% [markdown]
+# Walk round the rim, and round two inner circles, giving each neuron the better sign of $a$. The
+# curve touches the bound twice, and only on the rim.
+
+# %% tags=["hide-input"]
+turn = np.linspace(-180, 180, 721)
+rings = {}
+for share in (0, 0.25, 0.75):
+    w1, b = np.sqrt(1 - share) * np.array(
+        [np.sin(np.radians(turn)), np.cos(np.radians(turn))]
+    )
+    theta = np.column_stack([w1, 0 * b + share**0.5, b, 0 * b + 1]) / 2**0.5
+    rings[f"{share:.0%} of the weight on x₂"] = abs(rich.certificate(theta, covered))
+atom = np.degrees(np.arctan(covered))
+theory_figures.curves(
+    turn,
+    rings | {"the bound ρ/4": bound},
+    marks={"θ₋": -atom, "θ₊": atom},
+    labels=("angle of (w₁, b) from the b axis, in degrees", "g"),
+    alt="The three curves peak at "
+    + ", ".join(f"{g.max() / bound:.2f}" for g in rings.values())
+    + " times the bound.",
+)
+
+# %% [markdown]
+# ### Checking each step
+#
+# In $d$ dimensions we cannot draw $g$, so we climb it from 50 random starts, over the whole sphere
+# and with $a$ free. For Lemma A.5, which says that a symmetric $X$ of variance $V$ has
+#
+# $$\mathbb{E}\,[X\,1\{X \ge \alpha\}] \le
+# \sqrt{\tfrac V2 \min\left(\tfrac12, \tfrac{V}{2\alpha^2}\right)} \quad \text{for } \alpha > 0,$$
+#
+# we draw 20,000 symmetric laws on six points, each with its own $\alpha$.
+
+# %%
+x, y = rich.point_masses(d, covered)
+best = rich.optimum(d, covered)
+atoms = best.theta * 2**0.5  # each has mass 1/2
+
+# Lemma A.2, uniqueness and Claim A.4
+ends = solvers.climb(lambda theta: rich.certificate(theta, covered), d + 2)
+highest = rich.certificate(ends, covered).max() / bound
+furthest = np.linalg.norm(ends[:, None] - atoms, axis=2).min(1).max()
+uneven = abs(abs(ends[:, -1]) - 0.5**0.5).max()
+slack = abs(y * best(x) / bound - 1).max()
+
+# Claim A.3
+splits = np.linspace(0, 1, 101)
+margins = np.array(
+    [networks.Network(atoms * np.sqrt([[s], [1 - s]])).margin(x, y) for s in splits]
+)
+off_formula = abs(margins - np.minimum(splits, 1 - splits) * 2 * bound).max()
+
+# Lemma A.5
+random = np.random.default_rng(0)
+sizes = random.exponential(size=(20_000, 3))
+chances = random.dirichlet([0.3] * 3, 20_000)
+alpha, variance = sizes[:, 0], (chances * sizes**2).sum(1)  # X is ± one of the sizes
+tail = (chances / 2 * sizes * (sizes >= alpha[:, None])).sum(1)
+tightest = max(tail / np.sqrt(variance / 2 * np.minimum(1, variance / alpha**2) / 2))
+
+# %% tags=["hide-input"]
+steps_of_proof = {
+    "Lemma A.2, eq. 4": (
+        f"the highest g found is {highest:.4f} times ρ/4",
+        abs(highest - 1) < 1e-4 and highest < 1 + 1e-9,
+    ),
+    "Lemma A.2, eq. 5": ("every point of D has margin ρ/4, to 1e-9", slack < 1e-9),
+    "Uniqueness": ("all 50 climbs end within 0.01 of an atom", furthest < 0.01),
+    "Claim A.3": (
+        f"the margin is min(λ, 1 − λ) ρ/2, largest at λ = {splits[margins.argmax()]:g}",
+        off_formula < 1e-9,
+    ),
+    "Claim A.4": ("all 50 climbs end with a within 0.01 of ±1/√2", uneven < 0.01),
+    "Lemma A.5": (
+        f"the left side is at most {tightest:.4f} times the right",
+        tightest < 1 + 1e-9,
+    ),
+}
+report.grid(
+    ["Step", "Check", "Passes"],
+    [(k, text, "yes" if ok else "**no**") for k, (text, ok) in steps_of_proof.items()],
+)
+
+# %% [markdown]
+# ## Finite networks get there
+#
+# The theorem is about infinite width and infinite time. We take 64 neurons and 2,000 full-batch
+# steps on $D$. Plain gradient descent would crawl, since its gradient shrinks exponentially, so we
+# weigh the two classes equally and rescale each step so that the points' pulls sum to one.
+
+# %%
+x, y = rich.point_masses(d, gamma)
+path = {
+    (seed, steps): networks.train_rich(x, y, steps=steps, seed=seed)
+    for seed in seeds
+    for steps in (0, 3, 10, 30, 100, 300, 2000)
+}
+
+# %% tags=["hide-input"]
+shown = {f"step {steps}": path[0, steps] for steps in (0, 10, 100, 2000)}
+theory_figures.neurons(
+    shown,
+    "The neurons of seed 0 on the disc. The share of their input weight on the linear "
+    f"coordinate is {', '.join(f'{n.linear_share:.0%}' for n in shown.values())}.",
+)
+
+# %% [markdown]
+# This is the disc again, for the first seed, and a dot's area is its neuron's mass. Two things
+# happen together: neurons turn uphill on $g$, and those that are higher grow exponentially faster.
+# Below, the *linear share* is the part of $\lVert W\rVert_F^2$ on the first coordinate, and *near
+# an atom* is the mass within 0.1 of the optimum's atoms.
+
+
+# %% tags=["hide-input"]
+def folded(network):
+    """Unit neurons as (w1, the length of the other input weights, b, a)."""
+    theta = network.theta / np.linalg.norm(network.theta, axis=1, keepdims=True)
+    rest = np.linalg.norm(theta[:, 1:-2], axis=1)
+    return np.column_stack([theta[:, 0], rest, theta[:, -2:]])
+
+
+def measure(network, x, y):
+    apart = folded(network)[:, None] - folded(rich.optimum(2, gamma))
+    return {
+        "ratio": network.margin(x, y) / rich.max_margin(gamma),
+        "share": network.linear_share,
+        "near": network.masses[np.linalg.norm(apart, axis=2).min(1) < 0.1].sum(),
+    }
+
+
+columns = dict(
+    ratio=("Margin / optimum", "z.3f"), share="Linear share, %", near="Near an atom, %"
+)
+progress = pd.DataFrame(
+    {"seed": seed, "steps": steps, **measure(network, x, y)}
+    for (seed, steps), network in path.items()
+)
+final = progress[progress.steps == 2000]
+names = {"ratio": "margin / optimum", "share": "linear share", "near": "near an atom"}
+report.plot(
+    progress[progress.steps > 0].rename(columns=names).melt(["seed", "steps"]),
+    "steps",
+    "value",
+    hue="variable",
+    log="x",
+    labels=("training steps", "fraction"),
+    alt=f"The margin ends at {final.ratio.mean():.3f} of the optimum.",
+)
+
+# %% tags=["hide-input"]
+report.table(progress[progress.steps.isin([0, 100, 2000])], "steps", **columns)
+
+# %% [markdown]
+# ### Width and dimension
+#
+# The optimum on $D$ is the same for every $d$, and needs very few neurons. Width matters only
+# because some neuron of each sign must start where it can climb. A finite *sample* is another
+# matter. It almost never holds the points of $D$, so a network can beat the theorem's margin by
+# fitting the sample's accidents, and each added coordinate brings more of those. These runs take
+# 1,000 steps, at width 64 unless stated.
+
+# %%
+rows = []
+for seed in seeds:
+    cases = {f"D, width {width}": (x, y, width) for width in (2, 4, 16, 256)}
+    cases |= {f"D, d = {k}": (*rich.point_masses(k, gamma), 64) for k in (2, 8)}
+    for k in (2, 10, 100):
+        sample = ldsb.make_ifm(100, d=k, gamma=gamma, seed=seed)
+        points = networks.labelled(sample.features, sample.labels)
+        cases[f"100 samples, d = {k}"] = (*points, 64)
+    for name, (*points, width) in cases.items():
+        network = networks.train_rich(*points, width=width, steps=1000, seed=seed)
+        rows.append({"trained on": name, **measure(network, *points)})
+factors = pd.DataFrame(rows)
+
+# %% tags=["hide-input"]
+report.plot(
+    factors.rename(columns=names).drop(columns="near an atom").melt("trained on"),
+    "value",
+    "trained on",
+    kind="dots",
+    panel="variable",
+    labels=("fraction, one dot a seed", ""),
+    alt="The margin and the linear share by width and by dimension, as in the table below.",
+)
+
+# %% tags=["hide-input"]
+report.table(factors, "trained on", **columns)
+
+# %% [markdown]
+# ### The mixing test, and what is left in P⊥
+#
+# Now the full definition of LD-SB, as in [the tour](tour.ipynb), on 2,000 fresh points. $P$ is the
+# top singular direction of the trained weights. One network learns from 200 samples together with
+# $D$, which is the theorem's setting; another from 200 rotated samples alone. A second network then
+# learns from $P_\perp x$.
+
+# %%
+rows = []
+for name, rotate in {"samples and D": False, "rotated samples": True}.items():
+    for seed in seeds:
+        data = ldsb.make_ifm(4000, d=d, gamma=gamma, rotate=rotate, seed=seed)
+        train, test = data.take(slice(2000)), data.take(slice(2000, None))
+        points, labels = networks.labelled(train.features[:200], train.labels[:200])
+        if not rotate:
+            points, labels = np.vstack([points, x]), np.append(labels, y)
+        network = networks.train_rich(points, labels, steps=1000, seed=seed)
+        P = ldsb.Subspace.top(network.theta[:, :d], rank=1)
+        options = dict(steps=700, seeds=[seed], device=chapter.device)
+        (second,) = ldsb.train_heads(P.remove(train.features), train.labels, **options)
+        rows.append(
+            {"trained on": name, "second": ldsb.accuracy(second, test.map(P.remove))}
+            | ldsb.mixing_test(network, test, P, seed=seed)
+        )
+mixed = pd.DataFrame(rows)
+
+# %% tags=["hide-input"]
+usual = "perp_randomized_accuracy", "p_randomized_accuracy", "perp_logit_change"
+report.table(mixed, "trained on", "accuracy", *usual, second="Second network")
+
+# %% [markdown]
+# All figures are in per cent. P⊥-LC is the relative change in the output itself when $P_\perp$ is
+# randomised, which the theorem puts at zero.
+#
+# ## The price
+#
+# A network that reads only $x_1$ is fooled by moving $x_1$ a distance $\gamma$. No classifier can
+# withstand more than half the distance between the classes, which on $D$ is
+# $R = \sqrt{\gamma^2 + (d-1)/4}$ in the L2 norm. One hidden layer is enough to reach that:
+#
+# $$h(x) = 2\gamma x_1 + \sum_{i \ge 2} |x_i| - \frac{d-1}{2}$$
+#
+# is $\pm 2R^2$ on $D$ and has slope at most $2R$. We search for the shortest move that changes a
+# prediction of each network.
+
+
+# %%
+def robust(d):
+    units = np.vstack([np.eye(d, d + 1), -np.eye(d, d + 1), np.eye(d + 1)[d]])
+    a = np.r_[2 * gamma, np.ones(d - 1), -2 * gamma, np.ones(d - 1), -(d - 1) / 2]
+    sizes = np.sqrt(abs(a))[:, None]  # the even split of Claim A.4
+    return networks.Network(np.column_stack([units, np.sign(a)]) * sizes)
+
+
+rivals = [
+    ("the optimum", rich.optimum(d, gamma)),
+    ("h, on every coordinate", robust(d)),
+]
+rivals += [("trained", path[seed, 2000]) for seed in seeds]
+price = pd.DataFrame(
+    {"network": name, "margin": f.margin(x, y), "move": solvers.flip_distance(f, x, y)}
+    for name, f in rivals
+)
+report.table(
+    price, "network", margin=("Margin", ".3f"), move=("Shortest L2 move found", ".3f")
+)
+
+# %% [markdown]
+# Robustness costs margin, because $h$ pays for a pair of neurons on every coordinate. Training
+# maximises the margin, but it is the distance that protects a user. The gap is modest in few
+# dimensions, and grows like $\sqrt d$. All positives are alike to these networks, so for a large
+# $d$ one of them and the negative are enough to test.
+
+# %% tags=["hide-input"]
+ds, tested = np.geomspace(2, 500, 50), [2, 10, 50, 200, 500]
+moves = {"h, measured": [], "the optimum, measured": []}
+for k in tested:
+    pair = np.array([[gamma] + [1] * (k - 1), [-gamma] + [0] * (k - 1)])
+    for found, f in zip(
+        moves.values(), (robust(k), rich.optimum(k, gamma)), strict=True
+    ):
+        found.append(solvers.flip_distance(f, pair, np.array([1, -1])))
+far_robust, far_simple = (f"{found[-1]:.2f}" for found in moves.values())
+theory_figures.curves(
+    ds,
+    {"R": np.sqrt(gamma**2 + (ds - 1) / 4), "γ": gamma},
+    dots={name: (tested, found) for name, found in moves.items()},
+    labels=("d", "shortest L2 move to a mistake"),
+    xscale="log",
+    alt=f"At d = 500, h withstands {far_robust} and the optimum {far_simple}.",
+)
+
+# %% [markdown]
+# At $d = 500$ the two distances are {glue:text}`far_robust` and {glue:text}`far_simple`. The norm
+# matters. In L∞, half the distance between the classes is $\max(\gamma, 1/2)$, so for
+# $\gamma \ge 1/2$ the simple network is already as robust as any.
+#
+# ## Past the theorem: every γ ≥ 0
+#
+# Below $\gamma = 1$, each atom of $\nu^*$ fires on the wrong class too, and its margin drops to
+# $\gamma^2 / 2\rho$. Is that the end of simplicity bias? The same certificate says no.
+#
+# The negative point weighs as much as all the positives, so a positive neuron never gains by firing
+# on it. Suppose that it is silent there. Let $c$ be the largest $\gamma w_1 + b$ that a unit
+# $(w_1, b)$ can then reach: $\rho$ if $\gamma \ge 1$, and otherwise $2\gamma/\rho$, with the ReLU's
+# kink on the negative point. If the neuron fires on a fraction $s$ of the positives, the
+# Cauchy–Schwarz inequality, used once for the tail of $X$ and once to divide the weight, gives
+#
+# $$g \le \tfrac14 \sqrt{s^2 c^2 + \tfrac12 \min(s, 1 - s)}.$$
+#
+# Under the root is a function that rises up to $s = 1/2$ and is convex from there, so only two
+# neurons compete. One fires on every positive, reads only $x_1$, and earns $c/4$. The other fires
+# on half of them, using one more coordinate, and earns $G/4$ with $G = \sqrt{1 + c^2}/2$. They tie
+# when $c^2 = 1/3$, that is at $\gamma = 1/\sqrt{11} \approx 0.3015$.
+#
+# | Range | The optimum on $D$ | Margin |
+# |---|---|---|
+# | $\gamma \ge 1$ | $\nu^*$ | $\rho/4$ |
+# | $1/\sqrt{11} < \gamma \le 1$ | $(\pm e_1/\rho,\ \gamma/\rho,\ \pm1)/\sqrt2$ | $c/4$ |
+# | $\gamma < 1/\sqrt{11}$ | three atoms, using a second coordinate | $pG/2$ |
+#
+# In the last range the positive neurons come in a pair, with opposite weights on the second
+# coordinate, so that one of them fires on each positive. The certificate must shift weight from the
+# positives, which keep $p < 1/2$, until the best neurons of either sign tie. That gives
+# $p = c/(c + G)$ if this is at least $(1 - \gamma^2)/2$, and otherwise the root below $1/2$ of
+# $p^2G^2 = \gamma^2 + (1 - 2p)^2$. Move the slider down through 0.3 and watch the positive atom
+# leave the rim.
+
+
+# %% tags=["hide-input"]
+def frame(gamma):
+    best = rich.optimum(2, gamma)
+    return theory_figures.certificate(
+        gamma,
+        f"γ = {gamma:g}: the optimum has {len(best.theta)} atoms and a margin of "
+        f"{rich.max_margin(gamma):.4f}, with {best.linear_share:.0%} of its input "
+        "weight on the linear coordinate.",
+    )
+
+
+explorer(frame, gamma=("Half gap γ", [0, 0.1, 0.2, 0.3, 0.31, 0.5, 1, 2, 5], 0.5))
+
+# %% [markdown]
+# ### An independent check
+#
+# For a fixed list of neurons, the best masses solve a linear program. We solve it with SciPy, add
+# random neurons that its dual solution favours, and repeat. It sees only the points and labels.
+
+# %%
+rows = []
+for i, g in enumerate([0, 0.1, 0.2, 0.25, 0.29, 0.32, 0.5, 0.8, 1, 1.25, 1.5]):
+    k = 4 if i % 2 else 2
+    points = rich.point_masses(k, g)
+    found = solvers.linear_program(*points)
+    rows.append([g, k, found.margin(*points), rich.max_margin(g), found.linear_share])
+lp = pd.DataFrame(rows, columns=["gamma", "d", "margin", "formula", "share"])
+lp["agrees"] = (lp.formula - lp.margin).between(-1e-9, 1e-4)
+
+# %% tags=["hide-input"]
+gammas = np.linspace(0, 1.5, 301)
+rho = np.hypot(1, gammas)
+theory_figures.curves(
+    gammas,
+    {
+        "the optimum": [rich.max_margin(g) for g in gammas],
+        "best on x₁ alone": np.where(gammas < 1, gammas / (2 * rho), rho / 4),
+        "the theorem's ν*": np.where(gammas < 1, gammas**2 / (2 * rho), rho / 4),
+    },
+    dots={f"linear program, d = {k}": (p.gamma, p.margin) for k, p in lp.groupby("d")},
+    marks={"1/√11": rich.CRITICAL, "1": 1},
+    labels=("γ", "margin on D"),
+    alt="The theorem's network is optimal from γ = 1, and a network on the linear "
+    "coordinate from 1/√11. The table below compares the formula and the program.",
+)
+
+# %% tags=["hide-input"]
+report.grid(
+    ["γ", "d", "Formula", "Program within 0.0001", "Its linear share"],
+    [
+        (
+            f"{r.gamma:g}",
+            r.d,
+            f"{r.formula:.4f}",
+            "yes" if r.agrees else "**no**",
+            f"{r.share:.1f}",
+        )
+        for r in lp.itertuples()
+    ],
+)
+
+# %% [markdown]
+# ### Whose statement is which
+#
+# - **The paper's:** the optimum and its uniqueness for $\gamma \ge 1$, on every IFM. The
+#   [errata](errata.ipynb) list some slips in the printed proof, none of which harms the theorem.
+# - **Derived here:** the optimum for $1/\sqrt{11} < \gamma < 1$, also on every IFM; the optimum
+#   below that, on $D$ only; and the distances $\gamma$ and $R$.
+# - **Only numerical:** everything about finite networks and samples, and exercise 2.
+#
+# ## Claims
+
+# %% tags=["hide-input"]
+report.glue(gamma=f"{gamma:g}", d=d, covered=f"{covered:g}")
+report.glue(far_robust=far_robust, far_simple=far_simple)
+in_range = seeds if gamma >= 1 else []
+outside = "the theorem needs γ ≥ 1"
+exact = mixed[mixed["trained on"] == "samples and D"]
+small = lp[lp.gamma > 0]
+report.claims(
+    report.Claim(
+        source="Theorem 4.1",
+        statement="For γ ≥ 1, the two atoms are the only network of the largest margin.",
+        published="a proof",
+        ours=f"{sum(ok for _, ok in steps_of_proof.values())} of {len(steps_of_proof)} "
+        f"checks pass at γ = {covered:g}; the linear program meets our formula at "
+        f"{lp.agrees.sum()} of {len(lp)} values of γ",
+        rule="every check passes, and the program comes within 0.0001 of the formula "
+        "without exceeding it",
+        holds={name: ok for name, (_, ok) in steps_of_proof.items()}
+        | {"the linear program": lp.agrees.all()},
+    ),
+    report.Claim(
+        source="Theorems 3.1 and 4.1",
+        statement="Training from the rich start converges to those atoms.",
+        published="a proof, at infinite width",
+        ours=f"at width 64 the margin is {report.spread(final.ratio, '.3f')} of the "
+        f"optimum, with {report.spread(final.near)}% of the mass near an atom",
+        rule="each seed reaches 98% of the margin, with 99% of its mass near an atom",
+        holds={
+            f"seed {s}": final.ratio.iloc[s] >= 0.98 and final.near.iloc[s] >= 0.99
+            for s in in_range
+        },
+        untested=outside,
+    ),
+    report.Claim(
+        source="Theorem 4.1 and Definition 1.1",
+        statement="The output ignores P⊥, although P⊥ is enough to classify perfectly.",
+        published="no change at all",
+        ours=f"the output changes by {report.spread(exact.perp_logit_change)}%, and a "
+        f"second network gets {report.spread(exact.second)}%",
+        rule="on samples and D, no prediction changes, the output changes by at most 1%, "
+        "and the second network makes no mistake",
+        holds={
+            f"seed {s}": exact.perp_prediction_change[s] == 0
+            and exact.perp_logit_change[s] <= 0.01
+            and exact.second[s] == 1
+            for s in in_range
+        },
+        untested=outside,
+    ),
+    report.Claim(
+        source="Section 4, opening paragraph",
+        statement="The network relies on the linear coordinate alone, whatever the gap.",
+        published="stated without the theorem's condition on γ",
+        ours=f"the linear program's optimum does so at {(small.share > 0.99).sum()} of "
+        f"{len(small)} positive values of γ; our formula puts the change at 1/√11",
+        rule="the optimum on D has a linear share above 99%",
+        holds={f"γ = {r.gamma:g}": r.share > 0.99 for r in small.itertuples()},
+    ),
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** The certificate weighs the two classes equally. Why not weigh all points of $D$ equally?
+# Find the bound that this would give.
+
+# %% tags=["hide-cell"]
+points, labels = rich.point_masses(d, covered)
+
+
+def uniform(theta):
+    hidden = networks.activations(points, theta[:, :-1])
+    return labels @ hidden * theta[:, -1] / len(labels)
+
+
+loose = uniform(solvers.climb(uniform, d + 2)).max()
+report.Text(
+    f"Any weights give a true bound, but these give {loose:.3f} in place of {bound:.3f}. "
+    "They reward a neuron for serving the many positives and neglecting the one negative. "
+    "The bound is tight only if the best neurons of both signs earn the same."
+)
+
+# %% [markdown]
+# **2.** On $D$ the bias fails at $\gamma = 0.2$. Does it fail on every IFM with that gap? Let the
+# negatives spread to $x_2 = \pm 0.5$, as they do in `make_ifm`.
+
+# %% tags=["hide-cell"]
+points = [[0.2, 1], [0.2, -1], [-0.2, 0], [-0.2, 0.5], [-0.2, -0.5]]
+found = solvers.linear_program(points, [1, 1, -1, -1, -1])
+report.Text(
+    f"The linear share is now {found.linear_share:.2f}, against "
+    f"{rich.optimum(2, 0.2).linear_share:.2f} on D. The new points narrow the gap on the "
+    "second coordinate and leave the first alone. So 1/√11 is the worst case: above it every "
+    "IFM shows the bias, and below it the answer depends on the supports."
+)
