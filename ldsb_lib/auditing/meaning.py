@@ -2,6 +2,7 @@
 
 import base64
 import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,13 @@ def describe_groups(source: Features, rows: np.ndarray, correct: Tensor) -> list
 
 
 def _example(source: Features, row: int) -> dict[str, Any]:
+    picture = None if source.pictures is None else source.pictures[row]
     return {
         "row": row,
+        "file": picture.name if isinstance(picture, Path) else None,
         "label": str(source.labels[row]),
         "group": None if source.groups is None else str(source.groups[row]),
-        "picture": None if source.pictures is None else _thumbnail(source.pictures[row]),
+        "picture": None if picture is None else _thumbnail(picture),
     }
 
 

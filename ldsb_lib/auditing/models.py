@@ -67,6 +67,7 @@ def _call(function: Callable[[Any], Any], x: Any) -> Tensor:
     if z.ndim not in (1, 2) or len(z) != len(x):
         raise ValueError(f"The model gave logits of shape {tuple(z.shape)} for {len(x)} rows.")
     z = z.cpu().double().reshape(len(x), -1)
+    z = z.masked_fill(z.isneginf(), -745)  # the log of probability 0, as that of the least float
     return torch.cat([-z, z], dim=1) / 2 if z.shape[1] == 1 else z
 
 

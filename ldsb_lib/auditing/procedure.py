@@ -49,7 +49,7 @@ def audit(
     `classes` lists the label of each output, if they are not in sorted order. With no model, a
     quick head is trained and audited. Such heads take `steps` steps on `device`.
     """
-    run = Run(seed=seed, steps=checks.integer("steps", steps), decay=1e-3, balanced=True)
+    run = Run(seed=seed, steps=checks.integer("steps", steps), balanced=True)
     checks.as_device(device)
     auditor = _Auditor(inputs.gather(features, labels, groups), run, device)
     with models.borrowed(model):
@@ -104,8 +104,9 @@ class _Auditor:
 
     def test_skill(self, model: Any, order: Any) -> bool:
         """Whether the model is clearly better than chance."""
-        self.model = head = self.heads.fit(self.train.labels)
-        if model is not None:
+        if model is None:  # a tenth of the paper's steps needs ten times its decay to collapse
+            self.model = self.heads.fit(self.train.labels, decay=1e-3)
+        else:
             sample = self.train.features[:500].to(self.recipe.dtype)
             self.model = models.adapt(model, sample, self.classes, order, self.source.columns)
         self.setting["model"] = "a quick head" if model is None else "your model"
@@ -115,6 +116,7 @@ class _Auditor:
         least = self.chance + _LEAST_SKILL * (1 - self.chance)
         is_skilled = accuracy.value >= least and self.beats_chance(self.predictions)
         if model is not None:
+            head = self.heads.fit(self.train.labels)
             control = self.controls["quick_head_accuracy"] = self.score(self.predict(head))
             if is_skilled and control.value < self.setting["needed"]:
                 self.notes.append(
@@ -145,8 +147,6 @@ class _Auditor:
             searches[method] = Search(self.model, self.test, basis, limit, tolerance, self.seed)
             if searches[method].cost[0] < classes:  # as few as a linear model needs
                 break
-        if not searches:
-            raise ValueError("The model's output does not depend on the features it is given.")
         method, best = min(searches.items(), key=lambda item: item[1].cost)
         self.basis, self.details["changes"] = (
             best.subspace.basis,

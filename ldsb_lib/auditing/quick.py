@@ -1,6 +1,6 @@
 """Quick heads that train alike whatever the features' origin, unit and orientation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from ldsb_lib.runs import Run
 from ldsb_lib.training import train_stack
 
 _ROUNDING = 1e-12  # a direction with less of the squares than this holds only rounding error
+_SQUARED_NORM = 50  # of a row, on average; it suits the rich regime's rate of 1
 
 
 def principal_axes(rows: Tensor, squares: float = 0) -> Tensor:
@@ -49,14 +50,15 @@ class QuickHeads:
         self.squares = float(scores.norm()) ** 2
         # LAPACK's signs are arbitrary, so the row furthest along each axis decides them.
         signs = scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
-        self.factors = signs * (min(scores.shape[1], 50) * len(rows) / (self.squares or 1)) ** 0.5
+        self.factors = signs * (_SQUARED_NORM * len(rows) / (self.squares or 1)) ** 0.5
         self.scores = scores.mul_(self.factors).to(recipe.dtype)
 
-    def fit(self, labels: Tensor) -> Logits:
+    def fit(self, labels: Tensor, *, decay: float = 1e-4) -> Logits:
         """A head for (n,) class indices, as a function of rows in the original coordinates."""
         if not self.squares:
             return lambda x: x.new_zeros(len(x), 2)
-        (head,) = train_stack(Dataset(self.scores, labels), [self.recipe.run], self.recipe.device)
+        run = replace(self.recipe.run, decay=decay)
+        (head,) = train_stack(Dataset(self.scores, labels), [run], self.recipe.device)
         head.double().requires_grad_(False)
         head.weights[0] = nn.Parameter((head.weights[0] * self.factors) @ self.axes.T, False)
         return lambda x: head(x - self.centre)

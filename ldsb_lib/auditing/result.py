@@ -38,9 +38,8 @@ class Estimate(NamedTuple):
         The interval takes the effective number of rows, and gives no credit for repeated rounds.
         """
         weights = 1 / labels.bincount().double()[labels]
-        weights /= weights.sum()
-        p = min(float(hits.double().reshape(-1, len(labels)).mean(0) @ weights), 1.0)
-        a = z**2 * float(weights @ weights)
+        p = float((hits.double().reshape(-1, len(labels)).mean(0) * weights).sum() / weights.sum())
+        a = z**2 * float(weights.square().sum() / weights.sum() ** 2)
         middle, reach = (p + a / 2) / (1 + a), (a * p * (1 - p) + a**2 / 4) ** 0.5 / (1 + a)
         return cls(p, max(0.0, min(p, middle - reach)), min(1.0, max(p, middle + reach)))
 
@@ -89,11 +88,12 @@ class Audit:
             f"{heaviest['share']:.0%} of the weight.",
         ]
         if self.groups:
-            worst = min((g for g in self.groups if g["label"]), key=lambda g: g["accuracy"])
+            cells = [g for g in self.groups if g["label"] is not None]
+            worst = min(cells, key=lambda g: g["accuracy"])
             said.append(
                 f"The model does worst on class {worst['label']!r} in group {worst['group']!r}: "
-                f"{worst['accuracy']:.1%} of {worst['rows']:,} rows. P predicts the group with a "
-                f"balanced accuracy of {m['group_from_p']}, and the class alone with "
+                f"{worst['accuracy']:.1%} right in {worst['rows']:,} rows. P predicts the group "
+                f"with a balanced accuracy of {m['group_from_p']}; the class alone gives "
                 f"{self.controls['group_from_label'].value:.1%}."
             )
         if self.verdict != "not-low-dimensional":

@@ -85,8 +85,8 @@ def _slopes(
 @torch.enable_grad()
 def _gradients(model: Logits, rows: Tensor, generator: torch.Generator) -> Tensor:
     """Each row's gradient of one random contrast of logits: one pass, however many classes."""
-    gradients = []
-    for chosen in (torch.arange(_GRADIENTS) % len(rows)).split(500):
+    gradients: list[Tensor] = []
+    for chosen in (torch.arange(min(_GRADIENTS, 4 * len(rows))) % len(rows)).split(500):
         logits = model(x := rows[chosen].requires_grad_())
         contrasts = torch.randn(logits.shape, generator=generator, dtype=torch.float64)
         contrasts -= contrasts.mean(1, keepdim=True)

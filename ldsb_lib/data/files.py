@@ -109,7 +109,7 @@ def suspect_columns(x: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> 
             is_count = (np.diff(column) > 0).all() or (np.diff(np.sort(column)) == 1).all()
             counters += [name] if is_count else []
     return [
-        f"{', '.join(map(repr, found[:10]))}: {fault}. If so, leave it out with ignore=."
+        f"{', '.join(map(repr, found[:10]))}: {fault}. If so, leave it out."
         for found, fault in (
             (copies, "this has one value in each class, and may be the label in disguise"),
             (counters, "this looks like a row number or an ID, not a feature"),

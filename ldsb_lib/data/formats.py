@@ -43,7 +43,9 @@ def text_rows(
         with path.open(encoding=codec, newline="") as file:
             top = list(itertools.islice(filter(str.strip, file), 20))
             if separator is None:
-                dialect = clevercsv.Sniffer().sniff("".join(top), delimiters=",;\t|")
+                dialect = clevercsv.Sniffer().sniff(
+                    "".join(top).replace("\0", ""), delimiters=",;\t|"
+                )
                 separator = dialect.delimiter if dialect else None
             if not separator or len(separator) > 1:
                 raise ValueError("Its separator is unclear. Give the one character as separator=.")

@@ -83,20 +83,18 @@ def read_table(
         others.append([_text(cells[j]) for j in special.values()])
         holes = [j for j, text in zip(special.values(), others[-1], strict=True) if not text]
         for j in [kept[i] for i in np.flatnonzero(~np.isfinite(values))] + holes:
-            found = repr(text[:60]) if (text := _text(cells[j])) else "no value"
-            raise ValueError(
-                f"Row {number}, column {names[j]!r}, has {found}"
-                + (". Fill it in or delete the row." if j in holes else _advice(names[j], text))
-            )
+            raise ValueError(f"Row {number}, column {names[j]!r}, {_fault(names[j], cells[j])}")
     kinds = dict(zip(roles, map(_as_written, zip(*others, strict=True)), strict=True))
     return np.stack(features), [names[j] for j in kept], kinds
 
 
-def _advice(name: str, text: str) -> str:
-    marks = " If it is one, say which mark is decimal: decimal=',' or decimal='.'."
+def _fault(name: str, cell: Any) -> str:
+    if not (text := _text(cell)):
+        return "has no value. Fill it in, delete the row, or leave the column out."
+    marks = " If it is one, give the decimal mark: decimal=',' or decimal='.'."
     return (
-        f", not a finite number.{marks if re.fullmatch(r'[-+0-9., ]+', text) else ''} Correct the "
-        f"cell, delete the row, or leave the column out with ignore=[{name!r}]."
+        f"has {text[:60]!r}, not a finite number.{marks * bool(re.search('[0-9][.,]', text))} "
+        f"Correct the cell, delete the row, or leave the column out with ignore=[{name!r}]."
     )
 
 
@@ -119,8 +117,14 @@ def _span(names: list[str], wanted: str, keyword: str) -> list[int]:
 def find_header(top: Sequence[Row], label: str | None) -> int | None:
     """The first well-filled row that names the label. A title may name it too, in few cells."""
     rows = [[text.casefold() for text in map(_text, cells) if text] for _, cells in top]
-    naming = [i for i, row in enumerate(rows) if not set(row).isdisjoint(_keys(label))]
-    return next((i for i in naming if len(rows[i]) > max(map(len, rows)) / 2), None)
+    full = [i for i, row in enumerate(rows) if len(row) > max(map(len, rows)) / 2]
+    # Further down, a row with numbers is data, even if its class happens to be called "target".
+    for i in full:
+        if set(rows[i]).intersection(_keys(label)) and (
+            i == full[0] or not any(re.fullmatch(r"[-+.,e\d]*\d", text) for text in rows[i])
+        ):
+            return i
+    return None
 
 
 def _number(cell: Any, decimal: str | None) -> float:
@@ -135,6 +139,8 @@ def _number(cell: Any, decimal: str | None) -> float:
 def _numbers(cells: list[Any], decimal: str | None) -> np.ndarray:
     """One row's values, with nan for what is not a number."""
     with suppress(ValueError, TypeError):  # most rows need no more than this
+        if isinstance(cells[0], str) and "_" in "".join(cells):
+            raise ValueError  # Python would read the code 1_2 as twelve
         if decimal == ",":
             return np.array([str.translate(cell, _SWAP_MARKS) for cell in cells], float)
         return np.array(cells, float)
@@ -156,6 +162,8 @@ def _decimal(cells: Iterable[Any], notes: list[str]) -> str | None:
 
 def _as_written(texts: Sequence[str]) -> np.ndarray:
     """Numbers if that loses nothing, so that 7 is a number while 007 and NA stay text."""
+    if set(texts) <= {"True", "False"}:
+        return np.array(texts) == "True"
     for kind in (int, float):
         with suppress(ValueError):
             if all(str(kind(text)) == text != "nan" for text in set(texts)):

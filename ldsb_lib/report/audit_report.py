@@ -60,10 +60,11 @@ def _ranks(audit: Audit) -> Picture:
         ax.plot(ranks, values, "o-", label="P")
         ax.vlines(ranks, lows, highs)
         for i, (name, title) in enumerate(_CONTROLS.items(), 2):
-            ax.plot(audit.rank, audit.controls[name].value, MARKERS[i], c=COLOURS[i], label=title)
+            value = audit.controls[name].value
+            ax.plot(audit.rank, value, MARKERS[i], c=COLOURS[i], ms=9, mfc="none", label=title)
         ax.axhline(audit.setting["tolerance"], c=COLOURS[1], ls="--", label="most allowed")
         ax.set(xlabel="directions kept", ylabel="predictions that change", xscale="log")
-        ticks = [2**i for i in range(max(*ranks, 2).bit_length())]
+        ticks = [2**i for i in range((2 * max(ranks)).bit_length())]
         ax.set_xticks(ticks, map(str, ticks))
         ax.minorticks_off()
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
