@@ -54,8 +54,8 @@ def show(header, rows):
 # network with standard normal weights, a factor $\sqrt{2/m}$ and *random* biases. With zero biases
 # the limit is another kernel. With Section 3.2's variances as well, the output layer's gradients
 # dominate and it is a third. The table compares each with a network of width 100,000, and then
-# tests Theorem 4.2's conclusion under it, at $d = 10^6$ and $\gamma = 7$. The conclusion holds
-# under all three.
+# tests Theorem 4.2's conclusion under it, at $d = 10^6$ and $\gamma = 7$. It holds there under all
+# three, since each mixed margin is positive.
 
 
 # %%
@@ -181,7 +181,7 @@ for f in wide:
         [f.d, beta - 1 / np.pi, middle - 1 / np.pi, xi - 2 / np.pi + 1 / np.pi**2]
     )
 show(
-    ["d", r"$\beta_d - \kappa(0)$", r"$\beta_{d/2} - \kappa(0)$", "ξ less its bound"],
+    ["d", "Error in the first", "Error in the second", "ξ less its bound"],
     rows,
 )
 

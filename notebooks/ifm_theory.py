@@ -401,9 +401,9 @@ report.table(
 
 # %% [markdown]
 # Robustness costs margin, because $h$ pays for a pair of neurons on every coordinate. Training
-# maximises the margin, but it is the distance that protects a user. The gap is modest in few
-# dimensions, and grows like $\sqrt d$. All positives are alike to these networks, so for a large
-# $d$ one of them and the negative are enough to test.
+# maximises the margin, but it is the distance that protects a user. The difference in distance is
+# modest in few dimensions, and grows like $\sqrt d$. All positives are alike to these networks, so
+# for a large $d$ one of them and the negative are enough to test.
 
 # %% tags=["hide-input"]
 ds, tested = np.geomspace(2, 500, 50), [2, 10, 50, 200, 500]
@@ -458,7 +458,7 @@ theory_figures.curves(
 # positives, which keep $p < 1/2$, until the best neurons of either sign tie. That gives
 # $p = c/(c + G)$ if this is at least $(1 - \gamma^2)/2$, and otherwise the root below $1/2$ of
 # $p^2G^2 = \gamma^2 + (1 - 2p)^2$. Move the slider down through 0.3 and watch the positive atom
-# leave the rim.
+# leave the rim. From there its dot stands for the pair, one on each half of the sphere.
 
 
 # %% tags=["hide-input"]

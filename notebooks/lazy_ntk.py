@@ -112,8 +112,8 @@ report.table(widest, "start", error="Distance at width 100,000, %")
 
 # %% [markdown]
 # Only the first converges to $K$. Appending a 1 treats the bias like any other weight, so it must
-# be drawn like one. The rest of this chapter is about that kernel; the [errata](errata.ipynb) show
-# that the theorem's conclusion survives under the other two.
+# be drawn like one. The rest of this chapter is about that kernel; the [errata](errata.ipynb) test
+# Theorem 4.2's conclusion under the other two.
 #
 # ## The classifier, in closed form
 #
@@ -373,8 +373,8 @@ report.table(
 # The scale is 1,000 unless stated. Below, the widest lazy network stands beside the kernel's
 # prediction and beside a rich network of width 64, on the same data. In the rich regime, once
 # $\gamma > 1/\sqrt{11}$, the two curves merge, because the weights have left the other coordinates.
-# In the lazy regime they stay apart, and the weights still look random: a lazy network's bias
-# cannot be read from its weight matrix.
+# In the lazy regime they stay apart, and the weights still look random, with $1/d$ of their square
+# on $x_1$: a lazy network's bias cannot be read from its weight matrix.
 
 # %% tags=["hide-input"]
 panels = {"width 16,384": "lazy network", "rich": "rich network"}

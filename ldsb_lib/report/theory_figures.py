@@ -50,8 +50,8 @@ def supports(sets: Mapping[str, Dataset], alt: str) -> Picture:
                 values = data.features[:, column].numpy()
                 for sign, colour in _SIGNS.items():
                     own = values[2 * data.labels.numpy() - 1 == sign]
-                    look = {"color": colour, "alpha": 0.7, "label": f"y = {sign:+}"}
-                    ax.hist(own, np.histogram_bin_edges(values, 60), histtype="stepfilled", **look)
+                    counts = np.histogram(own, 60, (values.min(), values.max()))
+                    ax.stairs(*counts, fill=True, color=colour, alpha=0.7, label=f"y = {sign:+}")
                 ax.set(xlabel="x" + "₁₂₃"[column], ylabel="" if column else f"count, {name}")
     return picture
 
@@ -83,7 +83,7 @@ def certificate(gamma: float, alt: str) -> Picture:
         left.set_title("g / bound for a > 0, and the atoms")
         right.contourf(*plane, f / abs(f).max(), **_SHADES)
         right.contour(*plane, f, [0], colors="black", linewidths=1)
-        right.scatter(*points.T, c=[_SIGNS[sign] for sign in y], marker="s", edgecolors="black")
+        right.scatter(points[:, 0], points[:, 1], 36, [_SIGNS[k] for k in y], marker="s", ec="k")
         right.set(title="The output, and the points of D", xlabel="x₁", ylabel="x₂")
     return picture
 
