@@ -96,21 +96,24 @@ def _waterbirds() -> dict[str, Pictures]:
     return splits
 
 
+def cifar_vehicles(split: str) -> list[np.ndarray]:
+    """CIFAR-10's automobiles, then its trucks, of "train" or "test", as (n, 32, 32, 3) bytes."""
+    batches = {"train": "data_batch_*.bin", "test": "test_*.bin"}[split]
+    files = sorted(sources.locate(sources.CIFAR).glob(batches))
+    records = np.concatenate([np.fromfile(file, np.uint8) for file in files]).reshape(-1, 3073)
+    photos = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    return [photos[records[:, 0] == vehicle] for vehicle in (1, 9)]
+
+
 def _mnist_cifar() -> dict[str, Pictures]:
     """Digit 0 above an automobile is class 0; digit 1 above a truck is class 1."""
-    mnist, cifar = sources.locate(sources.MNIST), sources.locate(sources.CIFAR)
+    mnist = sources.locate(sources.MNIST)
     splits = {}
-    for split, prefix, batches in (("train", "train", "data_batch_*"), ("test", "t10k", "test_*")):
+    for split, prefix in (("train", "train"), ("test", "t10k")):
         digits = _idx(mnist / f"{prefix}-images-idx3-ubyte", header=16).reshape(-1, 28, 28, 1)
         digits = np.pad(digits, ((0, 0), (2, 2), (2, 2), (0, 0))).repeat(3, axis=3)
         written = _idx(mnist / f"{prefix}-labels-idx1-ubyte", header=8)
-        files = sorted(cifar.glob(f"{batches}.bin"))
-        records = np.concatenate([np.fromfile(file, np.uint8) for file in files]).reshape(-1, 3073)
-        photos = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-        halves = [
-            (digits[written == digit], photos[records[:, 0] == vehicle])
-            for digit, vehicle in ((0, 1), (1, 9))
-        ]
+        halves = [(digits[written == c], photos) for c, photos in enumerate(cifar_vehicles(split))]
         n = min(len(half) for pair in halves for half in pair)
         collages = np.concatenate([np.hstack([top[:n], low[:n]]) for top, low in halves])
         labels = torch.arange(2).repeat_interleave(n)
