@@ -1,6 +1,7 @@
 """The shape of a classifier: its boundary in a plane, and how it stands up to Gaussian noise."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -22,6 +23,18 @@ def nearest_mean(data: Dataset) -> Model:
     """The classifier that picks the closest class mean: a baseline with nothing to train."""
     means = data.class_means()
     return lambda x: x @ means.T - means.square().sum(1) / 2
+
+
+def alignment(model: Callable[[Tensor], Tensor], data: Dataset) -> float:
+    """The cosine between a model's mean input gradient and the line between two class means.
+
+    With more than two classes it is the mean over their pairs. `nearest_mean` scores 1.
+    """
+    shift = torch.zeros_like(data.features[0])
+    slopes = torch.autograd.functional.jacobian(lambda s: model(data.features + s).mean(0), shift)
+    means = data.class_means()
+    a, b = torch.triu_indices(len(means), len(means), offset=1)
+    return float(torch.cosine_similarity(slopes[a] - slopes[b], means[a] - means[b]).mean())
 
 
 def margins_in_plane(

@@ -36,14 +36,13 @@ def pool(function: Callable[..., Any], shared: object) -> Iterator[Pool]:
         parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
         return parallel(joblib.delayed(task)(*job) for job in jobs)
 
-    address = os.environ.get("LDSB_DASK")
     client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
-    if (address or client) and not cache.is_bypassed():  # a miniature always runs here
+    if (dask := os.environ.get("LDSB_DASK") or client) and not cache.is_bypassed():  # a miniature always runs here
         from ldsb_lib import cluster  # noqa: PLC0415
 
-        with cluster.sharing(address or client, function, shared) as (backend, task):
-            options = {"backend": backend, "pre_dispatch": "all"}
-            yield Pool(backend.effective_n_jobs(-1), functools.partial(run, task, **options))
+        with cluster.sharing(dask, function, shared) as (backend, task):
+            remote = functools.partial(run, task, backend=backend, pre_dispatch="all")
+            yield Pool(backend.effective_n_jobs(-1), remote)
     else:
         size = 1 if cache.is_bypassed() else joblib.effective_n_jobs(_processes())
         task = functools.partial(function, shared)

@@ -107,6 +107,13 @@ def test_nearest_mean_divides_halfway():
     assert geometry.nearest_mean(data)(torch.tensor([[2.9], [3.1]])).argmax(1).tolist() == [0, 1]
 
 
+def test_alignment_is_the_cosine_with_the_line_between_the_means():
+    data = ldsb.Dataset(torch.tensor([[0.0, 0], [2, 0]]), torch.tensor([0, 1]))
+    slanted = torch.tensor([[1.0, 1], [4, 5]])  # the margin's gradient is (3, 4)
+    assert geometry.alignment(lambda x: x @ slanted.T, data) == pytest.approx(0.6)
+    assert geometry.alignment(geometry.nearest_mean(blobs()), blobs()) == pytest.approx(1)
+
+
 def test_linear_fit_of_a_line_and_of_a_band():
     data = ldsb.Dataset(torch.tensor([[-1.0, -1, 5], [1, 1, 7]]), torch.tensor([0, 1]))
     plane = ldsb.Subspace(torch.eye(3)[:, :2])

@@ -159,9 +159,21 @@ def rows(device: str) -> Rows:
     yield "Their peak memory", "5,000 rows", sizes, f"{size / less:.2f}× the memory"
 
 
+def audit(device: str) -> Rows:
+    """A whole audit of 2,048 features with one planted signal."""
+
+    def work(n: int) -> None:
+        data = noise(n, 2048)
+        data.features[:, 0] += data.labels % 2
+        ldsb.audit(data.features, data.labels % 2, device=device)
+
+    times = best(1, partial(work, 50_000), partial(work, 5_000))
+    yield versus("An audit of 50,000 × 2,048", "5,000 rows", *times)
+
+
 def main() -> None:
     """Run the benchmarks that the command line names, or all of them."""
-    every = {f.__name__: f for f in (heads, small, features, mixing, importing, rows)}
+    every = {f.__name__: f for f in (heads, small, features, mixing, importing, rows, audit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(every))
     parser.add_argument("--device", default="auto")

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import timm
 import timm.data
@@ -18,6 +19,7 @@ from ldsb_lib.data.images import Picture, open_picture
 from ldsb_lib.progress import progress
 
 _CHUNK = 256  # pictures to a cache entry: the most work that an interruption can lose
+_CPU_BATCH_VALUES = 4 * 3 * 224 * 224  # few enough that activations stay in a CPU's own cache
 
 
 class Backbone:
@@ -31,7 +33,7 @@ class Backbone:
 
     def __init__(self, name: str, *, size: int | None = None, device: str = "auto") -> None:
         self.device = checks.as_device(device)
-        model = _load(str(name)).eval()
+        model: Any = _load(str(name)).eval()
         config = timm.data.resolve_model_data_config(model)
         if size is not None:
             config["input_size"] = (3, checks.integer("size", size, 8, 2048), size)
@@ -53,9 +55,10 @@ class Backbone:
 
     def compute(self, pictures: Sequence[Picture]) -> Tensor:
         """The same features, without the cache."""
-        batch_size = 4 if self.device.type == "cpu" else _CHUNK  # four stay in a CPU's own cache
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            batches = torch.stack(list(pool.map(self._prepare, pictures))).split(batch_size)
+            pixels = torch.stack(list(pool.map(self._prepare, pictures)))
+        fitting = max(1, _CPU_BATCH_VALUES // pixels[0].numel())
+        batches = pixels.split(fitting if self.device.type == "cpu" else _CHUNK)
         # cuDNN would otherwise round to TF32, and the cache is shared between devices.
         with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             inputs = (x.to(self.device, memory_format=torch.channels_last) for x in batches)
