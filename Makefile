@@ -3,9 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 CHAPTERS ?=
 
-BIN := $(abspath $(VENV))/bin
+BIN := $(VENV)/bin
 INSTALLED := $(if $(filter .venv,$(VENV)),.venv/.installed)
-export PATH := $(BIN):$(PATH)
+export PATH := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(BIN):$(PATH)
 
 .PHONY: book html test lint notebooks reproduce bench cache
 

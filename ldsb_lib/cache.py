@@ -20,9 +20,10 @@ import torch
 from torch import Tensor
 
 Entry = dict[str, Tensor]
+Work = dict[str, tuple[float, bool]]  # key -> processor seconds, and whether it was cached
 
 _bypassed = ContextVar("bypassed", default=False)
-_work: ContextVar[dict[str, float] | None] = ContextVar("work", default=None)
+_work: ContextVar[Work | None] = ContextVar("work", default=None)
 
 
 def folder() -> Path:
@@ -131,9 +132,9 @@ def is_bypassed() -> bool:
 
 
 @contextmanager
-def tally() -> Iterator[dict[str, float]]:
+def tally() -> Iterator[Work]:
     """Collect what `note_work` is told inside: the cost of a result, cached parts included."""
-    work: dict[str, float] = {}
+    work: Work = {}
     token = _work.set(work)
     try:
         yield work
@@ -141,10 +142,10 @@ def tally() -> Iterator[dict[str, float]]:
         _work.reset(token)
 
 
-def note_work(seconds: dict[str, float]) -> None:
-    """Say which entries were used, by key, and the processor time that each took to make."""
+def note_work(key: str, seconds: float, *, was_cached: bool) -> None:
+    """Say that an entry was used, and the processor time that it took to make."""
     if (work := _work.get()) is not None:
-        work.update(seconds)
+        work.setdefault(key, (seconds, was_cached))
 
 
 def replace_file(path: Path, content: bytes) -> None:

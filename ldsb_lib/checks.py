@@ -57,8 +57,9 @@ def as_vector(values: ArrayLike, name: str, rows: int | None = None) -> np.ndarr
             f"{name} must hold one value a row, with the shape ({rows or 'n'},), "
             f"not {vector.shape}."
         )
-    if vector.dtype.kind in "fO":
-        for row, value in enumerate(vector):
+    is_list = isinstance(values, list | tuple)  # NumPy would turn a nan among text into "nan"
+    if is_list or vector.dtype.kind in "fO":
+        for row, value in enumerate(values if is_list else vector):
             if value is None or str(value) == "<NA>" or value != value:
                 raise ValueError(f"{name} has no value at row {row}. Fill it in or drop the row.")
     return vector
@@ -106,8 +107,10 @@ def choice(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def seeds(values: object) -> list[int]:
-    """One seed or more, as a list."""
+def seeds(values: object, settings: Collection[str]) -> list[int]:
+    """One seed or more, as a list. A lone `seed` among the other `settings` is a slip."""
+    if "seed" in settings:
+        raise TypeError("This trains one network for each of several seeds. Write seeds=[...].")
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError(f"seeds must be a list of whole numbers, such as [0, 1], not {values!r}.")
     listed = values.tolist() if isinstance(values, Tensor) else list(values)

@@ -44,6 +44,8 @@ def margins_in_plane(
 
     Gives the (side², 2) coordinates from the mean, and the (side²,) margins of class 1.
     """
+    if data.labels.max() != 1:
+        raise ValueError("A margin in a plane needs exactly two classes.")
     centre = data.features.mean(0)
     low, high = plane.coordinates(data.features - centre).aminmax(dim=0)
     ticks = torch.linspace(0, 1, side, dtype=centre.dtype)

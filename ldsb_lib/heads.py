@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -52,7 +53,8 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """The logits of each row."""
-        x = torch.as_tensor(features).to(self.weights[0])
+        x = features if isinstance(features, Tensor) else torch.tensor(np.asarray(features, float))
+        x = x.to(self.weights[0])
         if x.shape[-1] != (d := self.weights[0].shape[1]):
             raise ValueError(f"This head was trained on {d} features a row, not {x.shape[-1]}.")
         for layer, (weight, gain) in enumerate(zip(self.weights, self.gains, strict=True)):

@@ -17,7 +17,7 @@ from ldsb_lib.heads import Head
 from ldsb_lib.lazy import fit_subspace
 from ldsb_lib.runs import Run
 from ldsb_lib.subspace import Subspace
-from ldsb_lib.sweeps import sweep, train
+from ldsb_lib.sweeps import sweep, train, warn_if_constant
 
 FORMAT = 1
 
@@ -56,6 +56,7 @@ class Ensemble(nn.Module):
         }
         copies = {name: x.cpu().contiguous().clone() for name, x in tensors.items()}
         metadata = {"ldsb_ensemble": json.dumps(about, default=str)}
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         cache.replace_file(Path(path), safetensors.torch.save(copies, metadata))
 
     @classmethod
@@ -105,7 +106,7 @@ def train_orthop(
     """
     x = checks.as_matrix(features).cpu()
     indices, classes = checks.as_classes(labels, len(x))
-    runs = Run(**settings).vary(seed=checks.seeds(seeds))
+    runs = Run(**settings).vary(seed=checks.seeds(seeds, settings))
     most = x.shape[1] if runs[0].regime == "lazy" else runs[0].width
     rank = checks.integer("rank", len(classes) - 1 if rank is None else rank, 1, most)
     if rank * (len(runs) - 1) >= x.shape[1]:
@@ -116,6 +117,8 @@ def train_orthop(
     data, members, removed = Dataset(x, indices), [], list[Subspace]()
     for run in runs:
         (head,) = (sweep if cached else train)(data, [run], device=device)
+        if not cached:  # a study reports its accuracies anyway
+            warn_if_constant(head, data)
         # W(P⊥x) = (WP⊥)x: with the projections in its weights, the head takes raw features.
         head.weights[0].data = _without(removed, head.weights[0].data)
         members.append(head)

@@ -64,10 +64,11 @@ def compute(
         "date": datetime.now(UTC).date().isoformat(),
         "python": platform.python_version(),
         **{package: metadata.version(package) for package in ("ldsb-lib", "torch", "numpy")},
-        "hardware": hardware(device),
+        "hardware": "a Dask cluster" if os.environ.get("LDSB_DASK") else hardware(device),
         "wall_seconds": round(time.monotonic() - started),
         "heads": len(work),
-        "head_processor_seconds": round(sum(work.values())),  # those found in the cache too
+        "heads_from_cache": sum(was_cached for _, was_cached in work.values()),
+        "head_processor_seconds": round(sum(seconds for seconds, _ in work.values())),
     }
     study = Study(plain(settings), provenance, rows, miniature)
     if destination := os.environ.get("LDSB_WRITE_RESULTS"):

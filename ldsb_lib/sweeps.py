@@ -1,5 +1,6 @@
 """Train many runs: in stacks, on whatever workers there are, and never the same one twice."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from ldsb_lib import cache, checks, training, workers
 from ldsb_lib.data.dataset import Dataset
 from ldsb_lib.heads import Head, History
+from ldsb_lib.metrics import logits_of
 from ldsb_lib.progress import progress
 from ldsb_lib.runs import Run
 
@@ -36,7 +38,20 @@ def train_heads(
     matrix = checks.as_matrix(features)
     data = Dataset(matrix, checks.as_classes(labels, len(matrix))[0])
     run = Run(regime=regime, width=width, steps=steps, batch_size=batch_size, **settings)
-    return train(data, run.vary(seed=checks.seeds(seeds)), device=device)
+    heads = train(data, run.vary(seed=checks.seeds(seeds, settings)), device=device)
+    for head in heads:
+        warn_if_constant(head, data)
+    return heads
+
+
+def warn_if_constant(head: Head, data: Dataset) -> None:
+    """Large features can kill every ReLU without making the weights diverge."""
+    if head.run.steps and len(logits_of(head, data.features).argmax(1).unique()) == 1:
+        warnings.warn(
+            f"At rate {head.run.rate:g}, the head with seed {head.run.seed} gives every training "
+            "row the same class. Standardise the features, lower the rate, or train for longer.",
+            stacklevel=3,
+        )
 
 
 def train(data: Dataset, runs: Sequence[Run], *, device: str = "auto") -> list[Head]:
@@ -59,7 +74,8 @@ def sweep(data: Dataset, runs: Sequence[Run], *, device: str = "auto") -> list[H
         for run, head in _train(data, missing, device):
             cache.write("heads", keys[run], {**head.state_dict(), **vars(head.history)})
             heads[run] = head
-    cache.note_work({keys[run]: float(head.history.seconds) for run, head in heads.items()})
+    for run, head in heads.items():
+        cache.note_work(keys[run], float(head.history.seconds), was_cached=run not in missing)
     return [heads[run] for run in runs]
 
 

@@ -105,15 +105,18 @@ class Stack:
             warnings.warn("This CPU lacks bfloat16: full precision is far faster.", stacklevel=2)
         self.features = data.features.to(device, torch.bfloat16 if low else dtype)
         self.labels = data.labels.to(device)
-        self.batch = self.features.new_empty(len(heads) * run.batch_size, self.features.shape[1])
+        # Runs with one seed, as in a tuning grid, draw the same rows and can share one copy.
+        copies = 1 if len({each.seed for each in self.runs}) == 1 else len(heads)
+        self.batch = self.features.new_empty(copies, run.batch_size, self.features.shape[1])
         self.minus_ones = self.rates.new_full((len(heads), 1, run.batch_size), -1)
 
     def step(self, rows: Tensor, factor: float) -> None:
         """One step of each run on its own (R, B) rows, at `factor` times its rate."""
         run = self.runs[0]
-        torch.index_select(self.features, 0, rows.flatten(), out=self.batch)
+        chosen = rows[: len(self.batch)].flatten()
+        torch.index_select(self.features, 0, chosen, out=self.batch.flatten(0, 1))
         # Rows run along the last axis, which makes the first layer's product the quickest.
-        inputs = [self.batch.view(*rows.shape, -1).mT]  # each (R, inputs, B)
+        inputs = [self.batch.expand(*rows.shape, -1).mT]  # each (R, inputs, B)
         for layer, (weight, gain) in enumerate(zip(self.weights, self.gains, strict=True)):
             z = torch.bmm(weight.to(inputs[-1].dtype), inputs[-1]).to(weight.dtype)
             if gain != 1:

@@ -21,10 +21,14 @@ class Pool:
     run: Callable[[Sequence[tuple[Any, ...]]], Iterator[Any]]
 
 
+def local(device: str) -> str:
+    """The device for work on this machine, which may lack the GPUs of a cluster's workers."""
+    return "auto" if device == "cuda" and os.environ.get("LDSB_DASK") else device
+
+
 def device_type(device: str) -> str:
-    """Either "cpu" or "cuda". A cluster's workers may have GPUs that this machine lacks."""
-    is_remote = device == "cuda" and os.environ.get("LDSB_DASK")
-    return "cuda" if is_remote else checks.as_device(device).type
+    """What the jobs will run on: "cpu" or "cuda"."""
+    return "cuda" if local(device) != device else checks.as_device(device).type
 
 
 @contextmanager
@@ -37,7 +41,8 @@ def pool(function: Callable[..., Any], shared: object) -> Iterator[Pool]:
         return parallel(joblib.delayed(task)(*job) for job in jobs)
 
     client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
-    if (dask := os.environ.get("LDSB_DASK") or client) and not cache.is_bypassed():  # a miniature always runs here
+    dask = os.environ.get("LDSB_DASK") or client
+    if dask and not cache.is_bypassed():  # a miniature always runs here
         from ldsb_lib import cluster  # noqa: PLC0415
 
         with cluster.sharing(dask, function, shared) as (backend, task):

@@ -85,6 +85,15 @@ def test_a_local_backbone_may_be_described_by_a_config_file(tmp_path, files):
         torch.testing.assert_close(backbone.Backbone(name).compute(files), expected)
 
 
+@pytest.mark.parametrize("name", ["test_vit", "efficientvit_m0"])
+def test_models_of_a_fixed_size_or_that_cannot_be_folded_work(name, tmp_path, files):
+    model = timm.create_model(name)
+    safetensors.torch.save_file(model.state_dict(), tmp_path / f"{name}.safetensors")
+    small = backbone.Backbone(tmp_path / f"{name}.safetensors", size=40)
+    for each in (files[0], torch.zeros(64, 32, 3, dtype=torch.uint8)):
+        assert small.compute([each]).shape == (1, model.num_features)
+
+
 @pytest.mark.parametrize("name", ["no_such_model", "missing.safetensors"])
 def test_an_unknown_backbone_is_explained(name):
     with pytest.raises(ValueError, match=f"Cannot load the backbone '{name}'"):

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import blobs, flat
+from sklearn.datasets import load_wine
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import ldsb_lib as ldsb
-from ldsb_lib.training import Stack, row_order, train_stack
+from ldsb_lib.training import VERSION, Stack, row_order, train_stack
 
 
 def initial(data, run):
@@ -66,6 +67,8 @@ def test_a_run_is_the_same_in_any_stack():
     stacked = train_stack(data, [*others[:3], run, others[3]], "cpu")
     torch.testing.assert_close(flat(stacked[3]), flat(alone), rtol=0, atol=1e-11)
     torch.testing.assert_close(stacked[3].history.effective_rank, alone.history.effective_rank)
+    one_seed = train_stack(data, others, "cpu")  # these share their batches
+    torch.testing.assert_close(flat(one_seed[3]), flat(stacked[4]), rtol=0, atol=1e-11)
     assert len({round(float(flat(head).sum()), 6) for head in stacked}) == 5
 
 
@@ -157,6 +160,8 @@ def test_train_heads_takes_lists_and_text_labels_and_leaves_global_state_alone()
         ({"labels": [0, 1, 1]}, "one value a row"),
         ({"labels": [1, 1]}, "two kinds or more"),
         ({"labels": [0, math.nan]}, "no value at row 1"),
+        ({"labels": ["a", math.nan]}, "no value at row 1"),
+        ({"seed": 5}, "seeds="),
         ({"regime": "poor"}, "rich, lazy"),
         ({"seeds": 3}, r"such as \[0, 1\]"),
         ({"seeds": []}, "at least one"),
@@ -200,3 +205,20 @@ def test_cuda_agrees_with_the_cpu(classes):
     data, runs = blobs(classes), ldsb.Run(depth=2, steps=120, rate=0.3).vary(seed=[0, 1])
     for cpu, cuda in zip(*(train_stack(data, runs, d) for d in ("cpu", "cuda")), strict=True):
         torch.testing.assert_close(flat(cuda), flat(cpu), rtol=0, atol=1e-9)
+
+
+def test_the_version_is_raised_whenever_results_change():
+    # Cached heads are keyed by the version. If this fails, raise it and add the new sums here.
+    runs = ldsb.Run(width=5, depth=2, steps=120, batch_size=8, rate=0.1).vary(
+        regime=["rich", "lazy", "standard"], balanced=[False, True]
+    )
+    sums = [sum(flat(train_stack(blobs(c), [r], "cpu")[0]).sum() for r in runs) for c in (2, 3)]
+    assert sums == pytest.approx({1: [30.076214668, 30.161538601]}[VERSION], rel=1e-8)
+
+
+def test_a_head_that_large_features_have_killed_draws_a_warning():
+    wine = load_wine(as_frame=True)
+    with pytest.warns(UserWarning, match="Standardise the features"):
+        (head,) = ldsb.train_heads(wine.data, wine.target, regime="lazy", steps=1000)
+    assert head(wine.data).shape == (178, 3)
+    assert ldsb.accuracy(head, ldsb.Dataset(wine.data, wine.target)) < 0.41

@@ -152,7 +152,8 @@ def _train_and_mix(n: int) -> tuple[float, float]:
 
 def rows(device: str) -> Rows:
     """Ten times the rows, each size in a process of its own."""
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+    # A spawned process would start with this one's peak memory as its own.
+    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
         (seconds, size), (fewer, less) = pool.map(_train_and_mix, [50_000, 5_000], chunksize=1)
     yield versus("Ten passes and a mixing test, 50,000 rows", "5,000 rows", seconds, fewer)
     sizes = f"{size / 1e6:,.0f} against {less / 1e6:,.0f} MB"

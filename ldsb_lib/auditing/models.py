@@ -90,6 +90,10 @@ def _estimator(model: Any, sample: Tensor, columns: Any) -> Logits:
     names = getattr(model, "feature_names_in_", None)
     if names is not None and columns == numbered(len(columns)):  # the rows came without names
         columns = names
+    if names is not None and (absent := [name for name in names if name not in columns]):
+        raise ValueError(
+            f"The model was fitted on the columns {absent[:10]}, which the data lacks."
+        )
 
     def given(method: Callable[[Any], Any]) -> Logits:
         def scores(rows: np.ndarray) -> Any:

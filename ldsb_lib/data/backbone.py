@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ import timm.data
 import torch
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
-from torchvision.transforms.functional import normalize, to_tensor
+from torch.fx.proxy import TraceError
+from torchvision.transforms.functional import normalize, resize, to_tensor
 
 from ldsb_lib import cache, checks
 from ldsb_lib.data.images import Picture, open_picture
@@ -35,14 +37,17 @@ class Backbone:
         self.device = checks.as_device(device)
         model: Any = _load(str(name)).eval()
         config = timm.data.resolve_model_data_config(model)
+        self._own_size = (
+            config["input_size"][1:] if model.pretrained_cfg.get("fixed_input_size") else None
+        )
         if size is not None:
             config["input_size"] = (3, checks.integer("size", size, 8, 2048), size)
         self._identity = cache.digest(sorted(config.items()), *model.state_dict().values())
         self._transform = timm.data.create_transform(**config)
         self._colours = config["mean"], config["std"]
-        self._takes_any_size = not model.pretrained_cfg.get("fixed_input_size")
         if any(type(layer) is nn.BatchNorm2d for layer in model.modules()):
-            model = fuse(model)  # folds each batch norm into the convolution before it
+            with suppress(TraceError):  # a model that cannot be traced just runs unfolded
+                model = fuse(model)  # folds each batch norm into the convolution before it
         self._model = model.to(self.device, memory_format=torch.channels_last)
 
     def features(self, pictures: Sequence[Picture]) -> Tensor:
@@ -71,9 +76,9 @@ class Backbone:
 
     def _prepare(self, picture: Picture) -> Tensor:
         image = open_picture(picture)
-        if isinstance(picture, Tensor) and self._takes_any_size:
-            return normalize(to_tensor(image), *self._colours)
-        return self._transform(image)
+        is_file = isinstance(picture, Path)
+        x = self._transform(image) if is_file else normalize(to_tensor(image), *self._colours)
+        return resize(x, self._own_size) if self._own_size else x  # a transformer takes no other
 
 
 def _load(name: str) -> nn.Module:

@@ -6,16 +6,28 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ldsb_lib import checks
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows of features, with their labels."""
+    """Rows of features, with their labels. Arrays and lists become tensors."""
 
     features: Tensor  # (n, d)
     labels: Tensor  # (n,) class indices, from 0
     groups: Tensor | None = None  # (n,) group indices, from 0
     weights: Tensor | None = None  # (n,) how much each row counts in an accuracy
     direction: Tensor | None = None  # (d,) the simple coordinate of a synthetic set
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.features, Tensor):
+            object.__setattr__(self, "features", checks.as_matrix(self.features))
+        for name in ("labels", "groups"):
+            if (given := getattr(self, name)) is not None and not isinstance(given, Tensor):
+                indices = checks.as_vector(given, name, len(self.features))
+                if indices.dtype.kind not in "biu":
+                    raise TypeError(f"{name} must be whole numbers from 0, not {indices.dtype}.")
+                object.__setattr__(self, name, torch.tensor(indices.astype("int64")))
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -42,6 +42,7 @@ def text_rows(
     try:
         with path.open(encoding=codec, newline="") as file:
             top = list(itertools.islice(filter(str.strip, file), 20))
+            separator = "\t" if separator == r"\t" else separator  # as a shell passes it
             if separator is None:
                 dialect = clevercsv.Sniffer().sniff(
                     "".join(top).replace("\0", ""), delimiters=",;\t|"

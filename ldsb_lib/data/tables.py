@@ -18,6 +18,7 @@ Row = tuple[int, Sequence[Any]]
 TOP = 100  # the filled rows in which the header and the decimal mark are looked for
 _SAVED_INDEX = re.compile(r"Unnamed: [\d.]+|__index_level_\d+__")
 _NUMBER = re.compile(r"[-+]?([1-9]\d{0,2}([, ']\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?")
+_MISSING = {"nan", "na", "n/a", "#n/a", "<na>", "null"}
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -25,6 +26,8 @@ def find(names: Sequence[str], wanted: object, keyword: str) -> int:
     """The place of the one name that is `wanted`, or failing that differs only in letter case."""
     exact = [j for j, name in enumerate(names) if wanted is not None and name == _text(wanted)]
     found = exact or [j for j, name in enumerate(names) if _text(name).casefold() in _keys(wanted)]
+    if wanted is None and len(found) > 1:  # beside a plainer name, y is a coordinate
+        found = [j for j in found if names[j].casefold() != "y"]
     if len(found) != 1:
         shown = list(names) if len(names) <= 20 else [*names[:10], "...", *names[-10:]]
         raise ValueError(
@@ -52,6 +55,8 @@ def read_table(
         raise ValueError("It has no rows of data below a header.")
     names = [_text(cell) for cell in top[start][1]]
     special = {role: find(names, name, role) for role, name in roles.items()}
+    if roles["label"] is None and names[special["label"]].casefold() == "y":
+        notes.append("The column y was taken for the label. If it is a feature, give label=.")
     if start:
         notes.append(f"What stands above the header, which is row {top[start][0]}, was skipped.")
     left_out = {*special.values(), *(j for name in ignore for j in _span(names, name, "ignore"))}
@@ -70,7 +75,7 @@ def read_table(
     sample = (cells[j] for _, cells in top[start + 1 :] for j in kept[:500] if j < len(cells))
     decimal = decimal or _decimal(sample, notes)
 
-    features, others = [], []
+    features, others, numbers = [], [], []
     for number, cells in itertools.chain(top[start + 1 :], filled):
         cells = [*cells, *[""] * (len(names) - len(cells))]
         for j in (*unnamed, *range(len(names), len(cells))):
@@ -82,9 +87,17 @@ def read_table(
         features.append(values := _numbers([cells[j] for j in kept], decimal))
         others.append([_text(cells[j]) for j in special.values()])
         holes = [j for j, text in zip(special.values(), others[-1], strict=True) if not text]
+        numbers.append(number)
         for j in [kept[i] for i in np.flatnonzero(~np.isfinite(values))] + holes:
             raise ValueError(f"Row {number}, column {names[j]!r}, {_fault(names[j], cells[j])}")
-    kinds = dict(zip(roles, map(_as_written, zip(*others, strict=True)), strict=True))
+    kinds = {}
+    for (role, j), texts in zip(special.items(), zip(*others, strict=True), strict=True):
+        # Among words, NA may be a class. Among numbers it is a hole.
+        words = {text for text in set(texts) if np.isnan(_number(text, decimal))}
+        if words and words != set(texts) and {word.casefold() for word in words} <= _MISSING:
+            row = min(map(texts.index, words))
+            raise ValueError(f"Row {numbers[row]}, column {names[j]!r}, {_fault(names[j], '')}")
+        kinds[role] = _as_written(texts, decimal)
     return np.stack(features), [names[j] for j in kept], kinds
 
 
@@ -160,12 +173,17 @@ def _decimal(cells: Iterable[Any], notes: list[str]) -> str | None:
     return max(votes, key=votes.__getitem__, default=None)
 
 
-def _as_written(texts: Sequence[str]) -> np.ndarray:
+def _as_written(texts: Sequence[str], decimal: str | None) -> np.ndarray:
     """Numbers if that loses nothing, so that 7 is a number while 007 and NA stay text."""
     if set(texts) <= {"True", "False"}:
         return np.array(texts) == "True"
-    for kind in (int, float):
-        with suppress(ValueError):
-            if all(str(kind(text)) == text != "nan" for text in set(texts)):
-                return np.array([kind(text) for text in texts])
+    with suppress(ValueError):
+        if all(str(int(text)) == text for text in set(texts)):
+            return np.array([int(text) for text in texts])
+    values = {text: _number(text, decimal) for text in set(texts)}
+    are_decimals = all(re.fullmatch(r"-?(0|[1-9]\d*)[.,]\d+(e[-+]\d+)?", text) for text in values)
+    if are_decimals and np.isfinite(list({*values.values()})).sum() == len(
+        values
+    ):  # 1.1 is not 1.10
+        return np.array([values[text] for text in texts])
     return np.array(texts)

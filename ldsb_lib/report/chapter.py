@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ldsb_lib import studies
+from ldsb_lib import studies, workers
 from ldsb_lib.data.dataset import Task
 from ldsb_lib.data.tasks import load_task, miniature_task
 from ldsb_lib.report import parameters
@@ -78,7 +78,7 @@ class Chapter:
                 for row in function(load(name), **settings | changes):
                     yield {"dataset": name, **row}
 
-        load = functools.partial(self._load_task, **source, device=self.device)
+        load = functools.partial(self._load_task, **source, device=workers.local(self.device))
         return self._table(
             function.__name__,
             {"datasets": names, **source, **settings},
@@ -99,6 +99,8 @@ class Chapter:
         if study is None or study.settings != studies.plain(settings):
             study = studies.compute(name, experiment, miniature, settings, self.device)
             note = f"Computed in this run, {_origin(study)}."
+            if reused := study.provenance["heads_from_cache"]:
+                note += f" Of those, {reused} came from the cache, perhaps from another device."
         elif study.is_edited or not study.agrees_with(miniature):
             cause = "its file was edited" if study.is_edited else "the code now gives other results"
             note = f"**{STALE}:** {cause}. Remake it with `make reproduce CHAPTERS={self.name}`."

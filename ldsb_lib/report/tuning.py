@@ -7,13 +7,16 @@ import pandas as pd
 from ldsb_lib import studies
 from ldsb_lib.report.chapter import as_table
 
+_TIE = 0.005  # a few pictures in a validation set of about a thousand
 # Ties go to the smaller batch, then to weight decay, then to the larger rate.
-_ASCENDING = {"validation_accuracy": False, "batch_size": True, "decay": False, "rate": False}
+_ASCENDING = {"batch_size": True, "decay": False, "rate": False}
 
 
 def winners(grid: pd.DataFrame) -> pd.DataFrame:
-    """The row with the best validation accuracy for each regime and data set."""
-    ranked = grid.sort_values(list(_ASCENDING), ascending=list(_ASCENDING.values()))
+    """The row that validation accuracy picks for each regime and data set."""
+    best = grid.groupby(["regime", "dataset"])["validation_accuracy"].transform("max")
+    tied = grid[grid["validation_accuracy"] >= best - _TIE]
+    ranked = tied.sort_values(list(_ASCENDING), ascending=list(_ASCENDING.values()))
     return ranked.drop_duplicates(["regime", "dataset"]).sort_index()
 
 
