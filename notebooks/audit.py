@@ -304,7 +304,7 @@ picture
 #   The first exercise shows a model with no shortcut that still meets the definition.
 #
 # If the groups do show harm, removing all of $P$ is a blunt cure, since $P$ can mix the shortcut
-# with the real signal. The next chapter, on the repair, removes the shortcut alone.
+# with the real signal. [The repair](repair.ipynb) removes the shortcut alone.
 #
 # ## Claims
 

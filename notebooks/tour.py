@@ -28,9 +28,8 @@ seed = 0  # for the data, the networks and the mixing
 device = None  # cpu, cuda or auto
 
 # %% tags=["hide-input"]
-import pandas as pd
-
 import ldsb_lib as ldsb
+import pandas as pd
 from ldsb_lib import report
 from ldsb_lib.report import drawings
 
@@ -83,15 +82,11 @@ report.plot(
 
 # %%
 def fit(rows):
-    scale = max(
-        1, chapter.gamma / 4
-    )  # a wide gap makes large inputs, which need a smaller rate
-    options = dict(
-        steps=2000, rate=1 / scale**2, decay=1e-3 * scale**2, device=chapter.device
-    )
-    return ldsb.train_heads(
-        rows.features, rows.labels, seeds=[chapter.seed], **options
-    )[0]
+    size = max(1, rows.features.std())  # a wide gap makes inputs too large for the rate
+    options = dict(steps=2000, decay=1e-3, seeds=[chapter.seed], device=chapter.device)
+    (head,) = ldsb.train_heads(rows.features / size, rows.labels, **options)
+    head.weights[0].data /= size  # so that it takes the inputs as they are
+    return head
 
 
 head = fit(train)

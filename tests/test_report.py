@@ -77,7 +77,7 @@ def test_a_table_gives_the_spread_the_published_row_and_what_is_undefined():
 
 def test_tuning_reads_validation_accuracy_alone_and_breaks_ties_by_its_rule():
     grid = pd.DataFrame(
-        [(0.904, 256, 1e-4, 1.0), (0.9, 128, 0, 1.0), (0.9, 128, 1e-4, 0.5), (0.898, 128, 1e-4, 1.0)],
+        [(0.904, 256, 1e-4, 1.0), (0.9, 128, 0, 1.0), (0.9, 128, 1e-4, 0.5), (0.898, 128, 1e-4, 1)],
         columns=["validation_accuracy", "batch_size", "decay", "rate"],
     ).assign(regime="rich", dataset="a", accuracy=[1, 1, 0, 1])
     chosen = {"regime": "rich", "batch_size": 128, "rate": 0.5, "decay": 1e-4}
