@@ -21,9 +21,7 @@
 # when the page runs, with nothing to download.
 
 # %% tags=["parameters", "hide-input"]
-gamma = (
-    1.0  # half the gap between the classes along the simple feature; any positive value
-)
+gamma = 1.0  # half the gap along the simple feature; any positive value
 seed = 0  # for the data, the networks and the mixing
 device = None  # cpu, cuda or auto
 
