@@ -19,7 +19,6 @@ def own_environment(request, tmp_path_factory, monkeypatch):
     if not request.node.get_closest_marker("real_data"):
         monkeypatch.setenv("LDSB_CACHE", str(tmp_path_factory.mktemp("cache")))
         monkeypatch.delenv("LDSB_DATA", raising=False)
-        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     elif not os.environ.get("LDSB_DATA"):
         pytest.skip("LDSB_DATA is not set")
 
