@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from ldsb_lib.data.dataset import Dataset, Task
-from ldsb_lib.data.synthetic import make_ifm
+from ldsb_lib.data.synthetic import make_ifm, make_slabs
 from ldsb_lib.data.tasks import load_task
 from ldsb_lib.heads import Head
 from ldsb_lib.lazy import fit_subspace
@@ -45,6 +45,7 @@ __all__ = [
     "load_task",
     "logit_correlation",
     "make_ifm",
+    "make_slabs",
     "mistake_diversity",
     "mixing_test",
     "spectrum",

@@ -1,6 +1,7 @@
 import gzip
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -124,10 +125,67 @@ def test_b_imagenette_is_the_first_two_classes_with_a_tenth_held_out(data):
     assert task.validation.labels.tolist() == [0, 1]
     assert task.test.labels.tolist() == [0, 0, 1, 1]
     assert torch.cdist(task.validation.features, task.train.features).min() > 1e-3
-    with pytest.raises(ValueError, match="3 class folders"):
+    with pytest.raises(ValueError, match=r"at least 10 of them\. Found 3 in train"):
         IMAGE_SETS["imagenette"]()
     with pytest.raises(ValueError, match="b-imagenette, imagenette, waterbirds, mnist-cifar"):
         ldsb.load_task("birds")
+
+
+def imagenet(root, classes=("n02", "n01", "n03"), splits=(("train", 10), ("val", 2))):
+    for split, count in splits:
+        for c, name in enumerate(classes):
+            for i in range(count):
+                picture(root / split / name / f"{name}_{i}.JPEG", 100 * c + i + count)
+
+
+@pytest.mark.parametrize("name", ["imagenet", "ImageNet"])
+def test_imagenet_is_read_from_the_standard_layout(data, name):
+    imagenet(data / name)
+    task = ldsb.load_task("imagenet", backbone=tiny_model(data)[1], image_size=32)
+    assert task.train.labels.bincount().tolist() == [9, 9, 9]
+    assert task.test.labels.tolist() == [0, 0, 1, 1, 2, 2]
+    assert IMAGE_SETS["imagenet"]()["test"].pictures[2].name == "n02_0.JPEG"
+    two = task.only(torch.tensor([2, 0]))
+    assert two.test.labels.tolist() == [0, 0, 1, 1]
+    assert torch.equal(two.test.features, task.test.features[[0, 1, 4, 5]])
+
+
+def test_a_missing_or_odd_imagenet_says_what_was_expected_and_found(data, monkeypatch):
+    def refused(found):
+        with pytest.raises((ValueError, FileNotFoundError), match=f"Expected .*val/CLASS.*{found}"):
+            ldsb.load_task("imagenet", backbone="never loaded")
+
+    imagenet(data / "imagenette2")
+    refused("Found in .*: imagenette2")
+    picture(data / "imagenet" / "ILSVRC" / "a.JPEG")
+    refused("Found no train folder, but ILSVRC")
+    imagenet(data / "imagenet", splits=[("train", 1)])
+    for i in range(8):  # as the official archive unpacks
+        picture(data / "imagenet" / "val" / f"ILSVRC2012_val_{i}.JPEG")
+    refused("Found 0 in val, which holds ILSVRC2012_val_0.JPEG.* and 2 more")
+    imagenet(data / "imagenet", classes=["n01", "n02"])
+    refused("Found 1 in only one of the two, such as n03")
+    monkeypatch.delenv("LDSB_DATA")
+    refused("LDSB_DATA is not set")
+
+
+def test_tiny_imagenet_comes_from_its_zip_with_the_annotations_as_labels(data, tmp_path_factory):
+    root = tmp_path_factory.mktemp("unpacked") / "tiny-imagenet-200"
+    for name in ("n1", "n2"):
+        picture(root / "train" / name / "images" / f"{name}_0.JPEG")
+        (root / "train" / name / f"{name}_boxes.txt").touch()
+        picture(root / "val" / "images" / f"val_{name}.JPEG")
+    (root / "wnids.txt").write_text("n2\nn1\n")
+    lines = "val_n2.JPEG\tn2\t0\t0\t9\t9\nval_n1.JPEG\tn1\t0\t0\t9\t9\n"
+    (root / "val" / "val_annotations.txt").write_text(lines)
+    archive = Path(shutil.make_archive(data / root.name, "zip", root.parent))
+    splits = IMAGE_SETS["tiny-imagenet"]()
+    assert splits["train"].labels.tolist() == [0, 1]
+    assert splits["test"].labels.tolist() == [1, 0]
+    assert all(path.is_file() for path in splits["test"].pictures)
+    archive.write_bytes(archive.read_bytes()[:-30])
+    with pytest.raises(ValueError, match=r"200\.zip is damaged"):
+        IMAGE_SETS["tiny-imagenet"]()
 
 
 def test_waterbirds_follows_its_metadata(data):

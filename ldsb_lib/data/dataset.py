@@ -13,11 +13,11 @@ from ldsb_lib import checks
 class Dataset:
     """Rows of features, with their labels. Arrays and lists become tensors."""
 
-    features: Tensor  # (n, d)
-    labels: Tensor  # (n,) class indices, from 0
-    groups: Tensor | None = None  # (n,) group indices, from 0
-    weights: Tensor | None = None  # (n,) how much each row counts in an accuracy
-    direction: Tensor | None = None  # (d,) the simple coordinate of a synthetic set
+    features: Tensor  #: (n, d)
+    labels: Tensor  #: (n,) class indices, from 0
+    groups: Tensor | None = None  #: (n,) group indices, from 0
+    weights: Tensor | None = None  #: (n,) how much each row counts in an accuracy
+    direction: Tensor | None = None  #: (d,) the simple coordinate of a synthetic set
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, Tensor):
@@ -67,3 +67,10 @@ class Task:
         """The same task, with `function` applied to the features of every split."""
         splits = self.train, self.validation, self.test
         return Task(self.name, *(split.map(function) for split in splits))
+
+    def only(self, classes: Tensor) -> "Task":
+        """The task of telling apart the (c,) `classes` alone, renumbered from 0 in sorted order."""
+        splits = self.train, self.validation, self.test
+        kept = [split.take(torch.isin(split.labels, classes)) for split in splits]
+        order = classes.sort().values
+        return Task(self.name, *(replace(x, labels=torch.bucketize(x.labels, order)) for x in kept))

@@ -25,12 +25,12 @@ _MOST_PICTURES = 200_000
 class Features:
     """A user's rows, with all that the audit needs to describe them."""
 
-    features: np.ndarray  # (n, d)
-    labels: np.ndarray  # (n,), as the user wrote them
-    columns: list[str]  # (d,) names
-    groups: np.ndarray | None = None  # (n,)
-    pictures: list[images.Picture] | None = None  # (n,)
-    notes: list[str] = field(default_factory=list)  # what was left out, and what looks wrong
+    features: np.ndarray  #: (n, d)
+    labels: np.ndarray  #: (n,), as the user wrote them
+    columns: list[str]  #: (d,) names
+    groups: np.ndarray | None = None  #: (n,)
+    pictures: list[images.Picture] | None = None  #: (n,)
+    notes: list[str] = field(default_factory=list)  #: what was left out, and what looks wrong
 
     def __repr__(self) -> str:
         return "<Features: {:,} rows of {:,} columns>".format(*self.features.shape)
@@ -185,8 +185,7 @@ def _pictures(root: Path, notes: list[str]) -> tuple[list[images.Picture], dict[
     others = sorted(
         str(path.relative_to(root))
         for path in set(root.rglob("*")).difference(found.pictures)
-        if path.is_file()
-        and not any(p.startswith((".", "__")) for p in path.relative_to(root).parts)
+        if path.is_file() and images.is_visible(path, root)
     )
     if others:
         notes.append(

@@ -1,4 +1,4 @@
-"""The paper's four image sets, as pictures with labels. Nothing is decoded until it is needed."""
+"""The image sets, as pictures with labels. Nothing is decoded until it is needed."""
 
 import csv
 import gzip
@@ -48,7 +48,7 @@ def open_picture(picture: Picture) -> Image.Image:
 
 def class_folders(root: Path) -> list[Path]:
     """The visible subfolders of `root`, in the order of their class indices."""
-    return sorted(path for path in root.iterdir() if path.is_dir() and _is_visible(path, root))
+    return sorted(path for path in root.iterdir() if path.is_dir() and is_visible(path, root))
 
 
 def read_folders(folders: list[Path]) -> Pictures:
@@ -59,7 +59,7 @@ def read_folders(folders: list[Path]) -> Pictures:
         found = sorted(
             path
             for path in folder.rglob("*")
-            if path.suffix.lower() in IMAGE_SUFFIXES and _is_visible(path, folder)
+            if path.suffix.lower() in IMAGE_SUFFIXES and is_visible(path, folder)
         )
         if not found:
             raise ValueError(f"{folder} should hold one class's pictures, but has none.")
@@ -68,19 +68,58 @@ def read_folders(folders: list[Path]) -> Pictures:
     return Pictures(pictures, torch.tensor(labels))
 
 
-def _is_visible(path: Path, root: Path) -> bool:
+def is_visible(path: Path, root: Path) -> bool:
+    """Whether no part of the path below `root` is hidden, or an archiver's like __MACOSX."""
     return not any(part.startswith((".", "__")) for part in path.relative_to(root).parts)
 
 
-def _imagenette(classes: int) -> dict[str, Pictures]:
-    root = sources.locate(sources.IMAGENETTE)
-    names = [folder.name for folder in class_folders(root / "train")]
-    if len(names) < classes:
-        raise ValueError(f"{root / 'train'} has {len(names)} class folders; Imagenette has 10.")
+def _train_and_val(root: Path, classes: int | None = None) -> dict[str, Pictures]:
+    """The standard layout, or its first `classes` classes. `val` is our test set."""
+    expected = f"Expected {root}/train/CLASS/ and {root}/val/CLASS/, with the same class folders"
+    names, least = {}, classes or 2
+    for place in ("train", "val"):
+        if not (root / place).is_dir():
+            raise ValueError(f"{expected}. Found no {place} folder, but {_listing(root)}.")
+        names[place] = [folder.name for folder in class_folders(root / place)]
+        if len(names[place]) < least:
+            raise ValueError(
+                f"{expected}, at least {least} of them. Found {len(names[place])} in {place}, "
+                f"which holds {_listing(root / place)}. Give each class a folder of its own."
+            )
+    if odd := sorted(set(names["train"]) ^ set(names["val"])):
+        raise ValueError(f"{expected}. Found {len(odd)} in only one of the two, such as {odd[0]}.")
     return {
-        split: read_folders([root / place / name for name in names[:classes]])
+        split: read_folders([root / place / name for name in names[place][:classes]])
         for split, place in (("train", "train"), ("test", "val"))
     }
+
+
+def _listing(folder: Path) -> str:
+    names = sorted(path.name for path in folder.iterdir())
+    more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
+    return ", ".join(names[:6]) + more or "nothing"
+
+
+def _imagenet() -> dict[str, Pictures]:
+    home = sources.data_folder()
+    if home and (roots := sorted(home.glob("[Ii]mage[Nn]et/"))):
+        return _train_and_val(roots[0])
+    found = f"Found in {home}: {_listing(home)}." if home else "Found that LDSB_DATA is not set."
+    raise FileNotFoundError(
+        f"Expected ImageNet in $LDSB_DATA/imagenet, as train/CLASS/ and val/CLASS/. {found} "
+        "It needs an account, so it is not downloaded: get ILSVRC 2012 from https://image-net.org."
+    )
+
+
+def _tiny_imagenet() -> dict[str, Pictures]:
+    root = sources.locate(sources.TINY_IMAGENET)
+    folders = class_folders(root / "train")
+    index = {folder.name: label for label, folder in enumerate(folders)}
+    lines = (root / "val" / "val_annotations.txt").read_text(encoding="utf-8").splitlines()
+    rows = [line.split() for line in lines if line]  # a file, its class, and a bounding box
+    files: list[Picture] = [root / "val" / "images" / row[0] for row in rows]
+    test = Pictures(files, torch.tensor([index[row[1]] for row in rows]))
+    return {"train": read_folders(folders), "test": test}
 
 
 def _waterbirds() -> dict[str, Pictures]:
@@ -128,8 +167,10 @@ def _idx(path: Path, *, header: int) -> np.ndarray:
 
 
 IMAGE_SETS: dict[str, Callable[[], dict[str, Pictures]]] = {
-    "b-imagenette": lambda: _imagenette(classes=2),  # tench and English springer
-    "imagenette": lambda: _imagenette(classes=10),
+    "b-imagenette": lambda: _train_and_val(sources.locate(sources.IMAGENETTE), classes=2),
+    "imagenette": lambda: _train_and_val(sources.locate(sources.IMAGENETTE), classes=10),
     "waterbirds": _waterbirds,
     "mnist-cifar": _mnist_cifar,
+    "tiny-imagenet": _tiny_imagenet,
+    "imagenet": _imagenet,
 }

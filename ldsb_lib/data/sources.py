@@ -5,6 +5,7 @@ import lzma
 import os
 import tarfile
 import tempfile
+import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,19 +66,39 @@ CIFAR = Source(
     "https://www.cs.toronto.edu/~kriz/",
     {"cifar-10-binary.tar.gz": "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
 )
+TINY_IMAGENET = Source(
+    "tiny-imagenet-200/wnids.txt",
+    "tiny-imagenet-200*",
+    "https://cs231n.stanford.edu/",
+    {"tiny-imagenet-200.zip": "6198c8ae015e2b3e007c7841da39ec069199b9aa3bfa943a462022fe5e43c821"},
+)
 
-_ARCHIVE_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.xz")
+_ARCHIVE_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.xz", ".zip")
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
+
+
+def data_folder() -> Path | None:
+    """The folder that `LDSB_DATA` names, if it is set."""
+    if not (setting := os.environ.get("LDSB_DATA")):
+        return None
+    if not (home := Path(setting).expanduser()).is_dir():
+        raise FileNotFoundError(
+            f"LDSB_DATA is {setting!r}, which is not a folder. Point it at the folder that "
+            "holds the data sets, or unset it to download them."
+        )
+    return home
 
 
 def locate(source: Source) -> Path:
     """The folder that holds the unpacked data set. `LDSB_DATA` is only ever read."""
-    if setting := os.environ.get("LDSB_DATA"):
-        home = Path(setting).expanduser()
-        if not home.is_dir():
-            raise FileNotFoundError(
-                f"LDSB_DATA is {setting!r}, which is not a folder. Point it at the folder that "
-                "holds the data sets, or unset it to download them."
-            )
+    if home := data_folder():
         if unpacked := _find(source, home):
             return unpacked
         for path in sorted(home.glob(source.archives)):
@@ -135,13 +156,17 @@ def _unpack(source: Source, archive: Path) -> Path:
 def _extract(archive: Path, target: Path) -> None:
     target.mkdir()
     try:
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as files:
+                files.extractall(target)  # drops the parts of a path that lead outside
+            return
         with tarfile.open(archive) as tar:
             tar.extractall(target, filter="data")  # refuses paths and links that lead outside
             # tarfile stops quietly where a file is cut off. A whole one ends in two empty blocks,
             # and reading to the end also verifies the compression's checksum.
             if not tar.fileobj or len(tar.fileobj.read(2**24)) < tarfile.BLOCKSIZE:
                 raise EOFError("it ends too early")
-    except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
+    except _DAMAGE as error:
         raise ValueError(
             f"{archive} is damaged or unsafe to unpack ({error}). Replace it with a fresh copy."
         ) from error

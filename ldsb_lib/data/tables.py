@@ -182,8 +182,7 @@ def _as_written(texts: Sequence[str], decimal: str | None) -> np.ndarray:
             return np.array([int(text) for text in texts])
     values = {text: _number(text, decimal) for text in set(texts)}
     are_decimals = all(re.fullmatch(r"-?(0|[1-9]\d*)[.,]\d+(e[-+]\d+)?", text) for text in values)
-    if are_decimals and np.isfinite(list({*values.values()})).sum() == len(
-        values
-    ):  # 1.1 is not 1.10
+    distinct = np.isfinite(list({*values.values()})).sum()
+    if are_decimals and distinct == len(values):  # 1.1 is not 1.10
         return np.array([values[text] for text in texts])
     return np.array(texts)

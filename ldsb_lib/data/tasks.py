@@ -7,6 +7,7 @@ from ldsb_lib.data.dataset import Dataset, Task
 
 DEFAULT_BACKBONE = "timm/resnet50.a1_in1k"
 DATASETS = ("b-imagenette", "imagenette", "waterbirds", "mnist-cifar")
+MANY_CLASSES = ("tiny-imagenet", "imagenet")
 
 
 def load_task(
@@ -16,22 +17,26 @@ def load_task(
     image_size: int | None = None,
     device: str = "auto",
 ) -> Task:
-    """One of the paper's image sets, through a frozen backbone. Features are cached.
+    """An image set as (n, d) features of a frozen backbone, which are cached.
+
+    `name` is "b-imagenette", "imagenette", "waterbirds", "mnist-cifar", "tiny-imagenet" or
+    "imagenet". `image_size` is in pixels, and by default the backbone's own.
 
     A set with no validation split of its own gives up every tenth training row to make one.
     Waterbirds' validation and test rows are weighted by their group's share of the training set.
     """
-    checks.choice("The data set", name, DATASETS)
+    checks.choice("The data set", name, DATASETS + MANY_CLASSES)
     # Imported here because timm alone takes as long to import as torch does.
     from ldsb_lib.data.backbone import Backbone  # noqa: PLC0415
     from ldsb_lib.data.images import IMAGE_SETS  # noqa: PLC0415
 
+    pictures = IMAGE_SETS[name]()  # first, so that a missing set is reported at once
     model = Backbone(backbone, size=image_size, device=device)
     splits = {
         split: Dataset(model.features(images.pictures), images.labels, images.groups)
-        for split, images in IMAGE_SETS[name]().items()
+        for split, images in pictures.items()
     }
-    train = splits["train"]
+    train = splits.pop("train")
     if "validation" not in splits:
         held_out = torch.arange(len(train)) % 10 == 0
         train, splits["validation"] = train.take(~held_out), train.take(held_out)
@@ -44,7 +49,7 @@ def miniature_task(name: str) -> Task:
     Its classes overlap, so that heads make mistakes, and a second attribute follows the label in
     training but not elsewhere, as the background does in Waterbirds.
     """
-    classes = 3 if name == "imagenette" else 2
+    classes = 12 if name in MANY_CLASSES else 3 if name == "imagenette" else 2
     generator = torch.Generator().manual_seed(0)
     means = torch.randn(2, classes, 64, generator=generator, dtype=torch.float64) / 5
 
