@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(if $(filter .venv,$(VENV)),.venv/.installed)
 export PATH := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(BIN):$(PATH)
 
-.PHONY: book html test lint notebooks reproduce bench cache
+.PHONY: book html test lint notebooks reproduce mutants bench cache
 
 book: $(INSTALLED) ## Rerun the tour, then build _build/html
 	$(BIN)/python tools/run_chapters.py tour --into _build/rerun
@@ -24,12 +24,16 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 notebooks: $(INSTALLED) ## Run the chapters' .py sources and update their notebooks
 	$(BIN)/python tools/run_chapters.py $(CHAPTERS)
 
 reproduce: $(INSTALLED) ## Recompute the studies from the raw data, then update the notebooks
 	$(BIN)/python tools/run_chapters.py --reproduce $(CHAPTERS)
+
+mutants: $(INSTALLED) ## Break formulas one at a time, and see that the tests notice
+	$(BIN)/python tools/mutants.py
 
 bench: $(INSTALLED) ## Time the library against its baselines
 	$(BIN)/python tools/bench.py $(BENCH)

@@ -10,10 +10,19 @@ execute:
 parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 
+bibtex_bibfiles: [book/references.bib]
+
 sphinx:
+  extra_extensions: [sphinx.ext.autodoc]
   local_extensions:
     ldsb_book: book/_ext
   config:
+    autodoc_default_options: { members: true }
+    autodoc_inherit_docstrings: false
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    bibtex_reference_style: author_year
+    default_role: literal
     html_context: { default_mode: light }
     html_static_path: [book/_static]
     html_css_files: [book.css]

@@ -4,24 +4,35 @@ parts:
   - caption: The idea
     chapters:
       - file: notebooks/tour
+      - file: book/background
+      - file: book/ledger
   - caption: The theory
     chapters:
       - file: notebooks/ifm_theory
       - file: notebooks/lazy_ntk
-      - file: notebooks/errata
-  - caption: Real images
+  - caption: The experiments
     chapters:
       - file: notebooks/rich_empirics
       - file: notebooks/lazy_empirics
       - file: notebooks/orthop
+      - file: notebooks/scale_and_depth
+      - file: notebooks/slab_factors
   - caption: Your own classifier
     chapters:
       - file: notebooks/audit
       - file: notebooks/repair
       - file: book/files
+  - caption: Appendices
+    chapters:
+      - file: book/notation
+      - file: book/departures
+      - file: book/data
+      - file: notebooks/errata
   - caption: Manual
     chapters:
-      - file: book/data
+      - file: book/installing
       - file: book/rerunning
       - file: book/speed
       - file: book/library
+      - file: book/reference
+      - file: book/extending

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ldsb_lib.metrics import as_logits
 from ldsb_lib.runs import Run
 
 
@@ -14,9 +15,9 @@ from ldsb_lib.runs import Run
 class History:
     """What the trainer noted at t steps along the way, the first and last among them."""
 
-    steps: Tensor  # (t,)
-    effective_rank: Tensor  # (t, depth), of each hidden layer's weights
-    seconds: Tensor  # (), the processor time of the whole run
+    steps: Tensor  #: (t,)
+    effective_rank: Tensor  #: (t, depth), of each hidden layer's weights
+    seconds: Tensor  #: (), the processor time of the whole run
 
 
 class Head(nn.Module):
@@ -26,7 +27,7 @@ class Head(nn.Module):
     entropy is the logistic loss of f. Inputs are moved to the head's device and dtype.
     """
 
-    history: History
+    history: History  #: the effective ranks through training
 
     def __init__(self, inputs: int, classes: int, run: Run) -> None:
         super().__init__()
@@ -63,7 +64,7 @@ class Head(nn.Module):
                 x = x + self.biases[layer]
             if layer < self.run.depth:
                 x = getattr(torch, self.run.activation)(x)
-        return torch.cat([-x, x], dim=-1) / 2 if self.classes == 2 else x
+        return as_logits(x)
 
 
 def _draw(run: Run, layer: int, units: int, inputs: int, *, generator: torch.Generator) -> Tensor:

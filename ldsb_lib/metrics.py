@@ -17,14 +17,14 @@ Model = Callable[[Tensor], checks.ArrayLike]
 def effective_rank(matrix: checks.ArrayLike) -> float:
     """The exponential of the entropy of the normalised squared singular values (Definition 4.3).
 
-    It is k for a projection onto k dimensions, and 0 for a matrix of zeros.
+    `matrix` is (m, d). The result is k for a projection onto k dimensions, and 0 for all zeros.
     """
     x = checks.as_matrix(matrix, "matrix").double()
     return float(effective_ranks(x / (x.abs().max() or 1)))  # so that squaring cannot overflow
 
 
 def spectrum(matrix: checks.ArrayLike) -> Tensor:
-    """Each singular direction's share of the squared Frobenius norm, largest first (Figure 7)."""
+    """The (min(m, d),) singular directions' shares of an (m, d) matrix's squared norm, sorted."""
     return _shares(checks.as_matrix(matrix, "matrix").double())
 
 
@@ -50,7 +50,12 @@ def logits_of(model: Model, features: Tensor) -> Tensor:
     )
     if len(logits) != len(features):
         raise ValueError(f"The model gave {len(logits)} rows of logits for {len(features)} rows.")
-    return torch.cat([-logits, logits], dim=1) / 2 if logits.shape[1] == 1 else logits
+    return as_logits(logits)
+
+
+def as_logits(outputs: Tensor) -> Tensor:
+    """(..., classes) logits as they are, and (..., 1) margins f as (-f/2, f/2)."""
+    return torch.cat([-outputs, outputs], dim=-1) / 2 if outputs.shape[-1] == 1 else outputs
 
 
 def share_correct(predictions: Tensor, data: Dataset) -> float:

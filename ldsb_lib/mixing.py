@@ -29,10 +29,19 @@ class Mixing:
     partners: Tensor  # (rounds, n): the row that is x2 when row i is x1; each round a permutation
     mixed_logits: Tensor  # (rounds, n, classes)
 
+    def randomized(self, side: str) -> tuple[Tensor, Tensor]:
+        """With "perp" or "p" randomised: (rounds, n, classes) logits, and (rounds, n) changes.
+
+        Both follow the data's rows. A change is the norm of the logits' move over their own norm.
+        """
+        mixed = self.mixed_logits
+        if side == "p":  # the same mixed points, each seen from the row that gave it its P⊥
+            mixed = mixed[torch.arange(len(mixed))[:, None], self.partners.argsort(1)]
+        moved = (mixed - self.logits).norm(dim=2)
+        return mixed, torch.where(moved == 0, 0, moved / self.logits.norm(dim=1))
+
     def measures(self) -> dict[str, float]:
         """Every measure by name, as fractions."""
-        rounds = torch.arange(len(self.partners))[:, None]
-        by_second = self.mixed_logits[rounds, self.partners.argsort(1)]  # reordered to follow x2
         predictions = self.logits.argmax(1)
         result = {
             "accuracy": share_correct(predictions, self.data),
@@ -41,9 +50,8 @@ class Mixing:
                 share_correct(label, self.data) for label in self.data.labels.unique()
             ),
         }
-        for side, mixed in (("perp", self.mixed_logits), ("p", by_second)):
-            moved = (mixed - self.logits).norm(dim=2)
-            change = torch.where(moved == 0, 0, moved / self.logits.norm(dim=1))
+        for side in ("perp", "p"):
+            mixed, change = self.randomized(side)
             result |= {
                 f"{side}_randomized_accuracy": share_correct(mixed.argmax(2), self.data),
                 f"{side}_logit_change": float(change.mean()),
@@ -77,8 +85,13 @@ def mixing_test(
 ) -> dict[str, float]:
     """The accuracy, and the randomised accuracies, logit changes and prediction changes.
 
-    See `Mixing` for the names. A model that always predicts one class passes the test for any
-    subspace, which shows nothing, so it draws a warning.
+    `model` takes (n, d) features to (n, classes) logits. The keys are `accuracy`,
+    `majority_accuracy` (of the best constant answer) and, after `perp_` or `p_` for the part that
+    was randomised, `randomized_accuracy`, `prediction_change`, `logit_change` and
+    `median_logit_change`. Each row is mixed `rounds` times.
+
+    A model that always predicts one class passes the test for any subspace, which shows nothing,
+    so it draws a warning.
     """
     mixing = mix(model, data, subspace, rounds=rounds, seed=seed)
     if len(mixing.logits.argmax(1).unique()) == 1:

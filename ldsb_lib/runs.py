@@ -23,20 +23,20 @@ _CHOICES = {
 class Run:
     """Everything but the data that decides what a training run gives."""
 
-    seed: int = 0  # decides the initial weights and the order of the rows
-    regime: str = "rich"  # the initialisation: "rich", "lazy" or PyTorch's "standard"
-    scale: float = 1.0  # multiplies every initial parameter
-    width: int = 100
-    depth: int = 1  # hidden layers
-    activation: str = "relu"  # or "tanh" or "sigmoid"
-    steps: int = 20_000
-    batch_size: int = 128
-    balanced: bool = False  # draw every class equally often
-    rate: float | None = None  # by default 1 in the rich regime, and 0.05 in the others
-    schedule: str = "cosine"  # a warm-up over 2.5% of the steps, then cosine decay; or "constant"
-    momentum: float = 0.9
-    decay: float = 1e-4  # on weights, never on biases
-    precision: str = "full"  # "bfloat16" rounds the two products of the first layer
+    seed: int = 0  #: decides the initial weights and the order of the rows
+    regime: str = "rich"  #: the initialisation: "rich", "lazy" or PyTorch's "standard"
+    scale: float = 1.0  #: multiplies every initial parameter
+    width: int = 100  #: units in a hidden layer
+    depth: int = 1  #: hidden layers
+    activation: str = "relu"  #: "relu", "tanh" or "sigmoid"
+    steps: int = 20_000  #: of SGD
+    batch_size: int = 128  #: rows in a step
+    balanced: bool = False  #: draw every class equally often
+    rate: float | None = None  #: by default 1 in the rich regime, and 0.05 in the others
+    schedule: str = "cosine"  #: "cosine" warms up for 2.5% of the steps and decays; or "constant"
+    momentum: float = 0.9  #: as in `torch.optim.SGD`
+    decay: float = 1e-4  #: weight decay, which spares the biases
+    precision: str = "full"  #: or "bfloat16", which rounds the two products of the first layer
 
     def __post_init__(self) -> None:
         # Storing the checked values makes rate=1 and rate=1.0 the same run to the cache.

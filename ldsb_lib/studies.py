@@ -10,6 +10,7 @@ import math
 import os
 import platform
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,6 +21,7 @@ from typing import Any
 import torch
 
 from ldsb_lib import cache, checks
+from ldsb_lib.jsonable import plain
 
 FORMAT = 1
 TOLERANCE = 1e-6
@@ -47,9 +49,10 @@ class Study:
 
 
 def stored(name: str) -> Study | None:
-    """The book's own table: from `results` beside the notebook, else from the checkout."""
-    checkout = Path(__file__).parents[1] / "notebooks" / "results"
-    paths = (folder / f"{name}.json" for folder in (Path("results"), checkout))
+    """The book's own table: from beside the notebook, else from the checkout or the wheel."""
+    here = Path(__file__).parent
+    folders = Path("results"), here.parent / "notebooks" / "results", here / "results"
+    paths = (folder / f"{name}.json" for folder in folders)
     return next((_read(path) for path in paths if path.is_file()), None)
 
 
@@ -82,7 +85,7 @@ def compute(
 
 def run_miniature(experiment: Experiment) -> Rows:
     """A small experiment's rows, with no help from the cache."""
-    with cache.bypass():
+    with cache.bypass(), warnings.catch_warnings(action="ignore"):  # its heads are barely trained
         return plain(list(experiment()), digits=10)
 
 
@@ -94,19 +97,6 @@ def hardware(device: str = "cpu") -> str:
 
     name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
     return f"{name}, {os.cpu_count()} cores, {torch.backends.cpu.get_cpu_capability()}"
-
-
-def plain(value: Any, digits: int = 17) -> Any:
-    """`value` as JSON gives it back: lists, rounded floats, and None for what is not finite."""
-    if hasattr(value, "tolist"):
-        return plain(value.tolist(), digits)
-    if isinstance(value, dict):
-        return {str(key): plain(item, digits) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(item, digits) for item in value]
-    if isinstance(value, float):
-        return float(f"{value:.{digits}g}") if math.isfinite(value) else None
-    return value
 
 
 def _close(new: Any, old: Any) -> bool:

@@ -13,7 +13,7 @@ from ldsb_lib.data.dataset import Dataset
 class Subspace:
     """The span of k orthonormal columns. The d x d projection is never formed."""
 
-    basis: Tensor  # (d, k), float64
+    basis: Tensor  #: (d, k), float64
 
     def __post_init__(self) -> None:
         basis = checks.as_matrix(self.basis, "basis").double()
@@ -43,7 +43,7 @@ class Subspace:
 
     def remove(self, x: Tensor) -> Tensor:
         """P⊥x: what is left of (n, d) rows outside the subspace."""
-        return x - self.project(x)
+        return self.project(x).neg_().add_(x)  # in place, since x may fill most of the memory
 
     def first(self, rank: int) -> "Subspace":
         """The span of the first `rank` basis vectors."""

@@ -324,6 +324,7 @@ report.glue(
 report.claims(
     report.Claim(
         source="Definition 1.1, as a test",
+        evidence="How often is it right?",
         statement="The three conditions can be checked for a given model and data set.",
         published="a general method is said to be missing (Section 1); no figures",
         ours=f"{outcomes.right.sum()} right verdicts in {len(outcomes)} planted problems, and "

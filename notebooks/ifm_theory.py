@@ -540,9 +540,28 @@ in_range = seeds if gamma >= 1 else []
 outside = "the theorem needs γ ≥ 1"
 exact = mixed[mixed["trained on"] == "samples and D"]
 small = lp[lp.gamma > 0]
+drawn = sets["as drawn"]
+negatives, positives = (drawn.features[drawn.labels == c] for c in (0, 1))
+gap = positives[:, 0].min() - negatives[:, 0].max()
+flanked = (positives.amin(0) < negatives.amin(0)) & (
+    positives.amax(0) > negatives.amax(0)
+)
+apart = positives.abs().amin(0) > negatives.abs().amax(0)
+others = (flanked & apart)[1:]
 report.claims(
     report.Claim(
-        source="Theorem 4.1",
+        source="Figure 2",
+        evidence="The data",
+        statement="In an IFM one coordinate is linear, and others separate the classes too.",
+        published="an illustration, with no figures",
+        ours=f"the classes are {gap:.2f} apart on the first coordinate, and positives "
+        f"flank negatives without overlap on {others.sum()} of the other {len(others)}",
+        rule="in our sample the gap is at least 2γ, and every other coordinate is like that",
+        holds={"the first": gap >= 2 * gamma, "the others": others.all()},
+    ),
+    report.Claim(
+        source="Theorems 4.1 and A.1",
+        evidence="Checking each step",
         statement="For γ ≥ 1, the two atoms are the only network of the largest margin.",
         published="a proof",
         ours=f"{sum(ok for _, ok in steps_of_proof.values())} of {len(steps_of_proof)} "
@@ -555,6 +574,7 @@ report.claims(
     ),
     report.Claim(
         source="Theorems 3.1 and 4.1",
+        evidence="Finite networks get there",
         statement="Training from the rich start converges to those atoms.",
         published="a proof, at infinite width",
         ours=f"at width 64 the margin is {report.spread(final.ratio, '.3f')} of the "
@@ -568,6 +588,7 @@ report.claims(
     ),
     report.Claim(
         source="Theorem 4.1 and Definition 1.1",
+        evidence="The mixing test, and what is left in P⊥",
         statement="The output ignores P⊥, although P⊥ is enough to classify perfectly.",
         published="no change at all",
         ours=f"the output changes by {report.spread(exact.perp_logit_change)}%, and a "
@@ -584,6 +605,7 @@ report.claims(
     ),
     report.Claim(
         source="Section 4, opening paragraph",
+        evidence="An independent check",
         statement="The network relies on the linear coordinate alone, whatever the gap.",
         published="stated without the theorem's condition on γ",
         ours=f"the linear program's optimum does so at {(small.share > 0.99).sum()} of "

@@ -136,10 +136,10 @@ report.grid(
 # %% tags=["hide-input"]
 is_rich = grid.regime == "rich"
 outcomes = grid.assign(
-    mixing=report.reads_only_p(grid, gap=0.06).where(
-        is_rich, report.reads_only_p(grid, gap=0.12)
+    mixing=report.rules.reads_only_p(grid, gap=0.06).where(
+        is_rich, report.rules.reads_only_p(grid, gap=0.12)
     ),
-    logits=grid.perp_logit_change < grid.p_logit_change / 2,
+    logits=report.rules.moves_logits_less(grid),
     rank=(grid.effective_rank < grid.first_rank / 4) == is_rich,
 )
 counts = outcomes.groupby(["regime", "dataset"], sort=False)[
@@ -323,14 +323,12 @@ report.table(
 
 # %% tags=["hide-input"]
 first = history[history.step == 0]["rank"].mean()
-distance = ours.accuracy - ours.dataset.map(paper.accuracy)
-mixing = report.Claim(
-    source="Table 2",
+mixing = report.rules.predictions(
+    ours,
+    2,
+    gap=0.12,
     statement="A few directions, found by search, decide a lazy head's predictions.",
-    published="P⊥-RA: " + report.by_dataset(paper, "perp_randomized_accuracy"),
-    ours="P⊥-RA: " + report.by_dataset(ours, "perp_randomized_accuracy"),
-    rule=report.MIXING_RULE.format(gap=12) + ". The published rows just meet this.",
-    holds=report.every_seed(ours, report.reads_only_p(ours, gap=0.12)),
+    evidence="The mixing test",
 )
 spans = grid.groupby(["regime", "dataset"]).validation_accuracy
 report.glue(
@@ -343,30 +341,17 @@ report.glue(
 )
 report.claims(
     mixing,
-    report.Claim(
-        source="Table 2",
-        statement="They decide its logits too.",
-        published="P⊥-LC: " + report.by_dataset(paper, "perp_logit_change"),
-        ours="P⊥-LC: " + report.by_dataset(ours, "perp_logit_change"),
-        rule="for every seed, P⊥-LC is under half of P-LC",
-        holds=report.every_seed(ours, ours.perp_logit_change < ours.p_logit_change / 2),
-    ),
-    report.Claim(
-        source="Table 2",
-        statement="The heads reach the published accuracies.",
-        published=report.by_dataset(paper, "accuracy"),
-        ours=report.by_dataset(ours, "accuracy"),
-        rule="every seed is within 2 points of the published mean, on either side",
-        holds=report.every_seed(ours, distance.abs() <= 0.02),
-    ),
+    report.rules.logits(ours, 2, evidence="The mixing test"),
+    report.rules.accuracies(ours, 2, evidence="The mixing test"),
     report.Claim(
         source="Figure 3b",
+        evidence="The weights keep much of their rank",
         statement="The effective rank of W stays high in lazy training.",
         published="curves, with no figures given",
         ours=f"from {first:.0f} to: " + report.by_dataset(last, "rank", ".1f"),
         rule="every seed keeps a quarter of the initial value, which is the line that a "
         "rich head must fall below",
-        holds=report.every_seed(last, last["rank"] >= first / 4),
+        holds=report.rules.every_seed(last, last["rank"] >= first / 4),
     ),
 )
 

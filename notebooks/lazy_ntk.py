@@ -431,6 +431,7 @@ wide = finite[finite.network == "width 16,384"]
 report.claims(
     report.Claim(
         source="Theorem 3.2",
+        evidence="Which networks have this kernel?",
         statement="A wide lazy network has the kernel that Appendix A.2 analyses.",
         published="a cited theorem, for the start of Section 3.2",
         ours="; ".join(f"{name}: {report.spread(e)}% away" for name, e in distances),
@@ -439,6 +440,7 @@ report.claims(
     ),
     report.Claim(
         source="Equation 3",
+        evidence="A real network, trained lazily",
         statement="A wide network trained lazily tends to the kernel's max-margin classifier.",
         published="an argument from cited results",
         ours=f"the error is {report.spread(wide.error)}% at width 16,384, centred and scaled",
@@ -447,6 +449,7 @@ report.claims(
     ),
     report.Claim(
         source="Claim A.7",
+        evidence="The classifier, in closed form",
         statement="Every point of D is a support vector.",
         published="a proof, for large d",
         ours=f"the solver uses {solved.support.sum()} of {solved.n.sum()} points; the signs "
@@ -457,6 +460,7 @@ report.claims(
     ),
     report.Claim(
         source="Theorem 4.2",
+        evidence="Where the theorem holds",
         statement="A mixed point gets the label of its first coordinate.",
         published="a proof, for 7 ≤ γ < ε√d and large d",
         ours="the worst mixed margin is "
@@ -466,6 +470,7 @@ report.claims(
     ),
     report.Claim(
         source="Theorem A.6",
+        evidence="Where the label flips",
         statement="The label is positive for ζ ≥ 0.73, and negative for ζ ≤ −0.95γ.",
         published="a proof, for the same range",
         ours=f"the flips lie between {report.formatted(extremes[0].min(), '.3f')}γ and "
@@ -488,10 +493,7 @@ report.claims(
 # first?
 
 # %% tags=["hide-cell"]
-low, high = (
-    2,
-    10**6,
-)  # the theorem's conclusion holds at the first and not at the second
+low, high = 2, 10**6  # the conclusion holds at the first, and not at the second
 while high - low > 1:
     middle = (low + high) // 2
     holds = lazy.Classifier(middle, 2).mixed_margin() > 0

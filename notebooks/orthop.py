@@ -69,8 +69,7 @@ focus = ["waterbirds" if "waterbirds" in chapter.datasets else chapter.datasets[
 def ensembles(task, recipes, ranks, seeds, steps, device, members=2):
     """For each seed: an OrthoP ensemble, and f_ind. Second members take the next seed."""
     run = dict(steps=steps, **recipes[task.name])
-    following = [*seeds[1:], seeds[0]] if len(seeds) > 1 else [seeds[0] + 1]
-    for seed, second in zip(seeds, following, strict=True):
+    for seed, second in report.seed_pairs(seeds):
         later = [seed + 100 * i for i in range(1, members - 1)]
         options = dict(rank=ranks[task.name], cached=True, device=device, **run)
         x, y = task.train.features, task.train.labels
@@ -493,45 +492,16 @@ report.table(
 
 
 # %% tags=["hide-input"]
-def comparison(ours, table, measure, first="_independent"):
-    """The published and our values of one measure, for a baseline and for f_proj."""
-    return {
-        side: f"{report.by_dataset(rows, measure + '_projected')}. "
-        f"Against: {report.by_dataset(rows, measure + first)}"
-        for side, rows in (("published", report.published(table)), ("ours", ours))
-    }
-
-
-def diversity_claims(rows, suffix=""):
-    means = rows.groupby("dataset", sort=False).mean()
-    rise = means.mistake_diversity_projected - means.mistake_diversity_independent
-    fall = rows.logit_correlation_independent - rows.logit_correlation_projected
-    return [
-        report.Claim(
-            source="Table 3" + suffix,
-            statement="f_proj shares fewer mistakes with f than f_ind does.",
-            **comparison(rows, 3, "mistake_diversity"),
-            rule="the mean diversity is higher, on each set where it is defined",
-            holds=rise.dropna() > 0,
-            untested="no head made a mistake",
-        ),
-        report.Claim(
-            source="Table 3" + suffix,
-            statement="Its logits are less correlated with those of f.",
-            **comparison(rows, 3, "logit_correlation"),
-            rule="the correlation is lower for every seed",
-            holds=report.every_seed(rows, fall > 0),
-        ),
-    ]
-
-
+GOOD = dict(evidence="Is the second head good, and is it different?")
+WEAK = dict(evidence="A weaker representation")
 robust = report.Claim(
     source="Figures 5 and 8",
+    evidence="Gaussian noise",
     statement="Under Gaussian noise, f + f_proj is much more accurate than f + f_ind.",
     published="curves that favour f + f_proj on all four sets",
     ours="its gain in points: " + report.by_dataset(overall, "gain"),
     rule="for every seed, it gains at least one point on average over the noise levels",
-    holds=report.every_seed(overall, overall.gain >= 0.01),
+    holds=report.rules.every_seed(overall, overall.gain >= 0.01),
 )
 by_set = overall.groupby("dataset").mean()
 report.glue(
@@ -548,34 +518,21 @@ report.glue(
     worst_last=report.formatted(longer.worst_together.iloc[-1]),
 )
 report.claims(
+    report.rules.remainder(wide, 4, **GOOD),
+    *report.rules.diversity(wide, 3, **GOOD),
     report.Claim(
-        source="Table 4",
-        statement="A head trained on P⊥x alone is nearly as accurate as f.",
-        **comparison(wide, 4, "accuracy", first=""),
-        rule="every seed is within 8 points of f, as the published rows just are",
-        holds=report.every_seed(wide, wide.accuracy - wide.accuracy_projected <= 0.08),
-    ),
-    *diversity_claims(wide),
-    report.Claim(
-        source="Figure 4 and Table 7",
+        **report.rules.compared(fits, 7, "linear_fit_accuracy", baseline="")
+        | dict(source="Figure 4 and Table 7"),
         statement="The boundary of f_proj is less linear than that of f.",
-        **comparison(fits, 7, "linear_fit_accuracy", first=""),
+        evidence="Is its boundary less linear?",
         rule="for every seed, a line agrees with f_proj by at least half a point less",
-        holds=report.every_seed(
+        holds=report.rules.every_seed(
             fits, fits.linear_fit_accuracy - fits.linear_fit_accuracy_projected >= 0.005
         ),
     ),
     robust,
-    report.Claim(
-        source="Table 1, at 40 pixels",
-        statement="A few top singular directions of W decide the head's predictions.",
-        published="P⊥-RA: "
-        + report.by_dataset(report.published(1), "perp_randomized_accuracy"),
-        ours="P⊥-RA: " + report.by_dataset(weak_heads, "perp_randomized_accuracy"),
-        rule=report.MIXING_RULE.format(gap=6),
-        holds=report.every_seed(weak_heads, report.reads_only_p(weak_heads, gap=0.06)),
-    ),
-    *diversity_claims(weak_wide, ", at 40 pixels"),
+    report.rules.predictions(weak_heads, 1, source="Table 1, at 40 pixels", **WEAK),
+    *report.rules.diversity(weak_wide, 3, source="Table 3, at 40 pixels", **WEAK),
 )
 
 # %% [markdown]

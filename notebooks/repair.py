@@ -203,9 +203,8 @@ def linear(task, seeds, **unused):
 
 # %%
 def heads(task, seeds, **options):
-    following = [*seeds[1:], seeds[0]] if len(seeds) > 1 else [seeds[0] + 1]
     x, y = task.train.features, task.train.labels
-    for pair in zip(seeds, following, strict=True):
+    for pair in report.seed_pairs(seeds):
         orthop = ldsb.train_orthop(x, y, seeds=pair, cached=True, **options)
         yield scored("plain head", orthop.members[0], task, seed=pair[0])
         yield scored("OrthoP", orthop, task, seed=pair[0])
@@ -443,6 +442,7 @@ losses["the twin of the grey trucks"] = twin["class balancing"] - twin["repair"]
 report.claims(
     report.Claim(
         **SOURCE,
+        evidence="The comparison",
         statement="With no group label, it gets 82% of Waterbirds' worst group right.",
         ours=f"{shown('waterbirds', 'repair')}%, and {report.spread(tenths.worst)}% with "
         "a tenth of the rows dropped",
@@ -452,6 +452,7 @@ report.claims(
     ),
     report.Claim(
         **SOURCE,
+        evidence="The comparison",
         statement="It helps the worst group more than the other methods that are fitted "
         "without groups.",
         ours="; ".join(
@@ -467,6 +468,7 @@ report.claims(
     ),
     report.Claim(
         **SOURCE,
+        evidence="When there is no shortcut",
         statement="With no shortcut, it leaves a sound classifier.",
         ours=f"it loses at most {report.formatted(max(losses.values()))} points in five cases",
         rule="its average accuracy is at most 3 points below a logistic regression's",

@@ -59,7 +59,7 @@ chapter = report.Chapter(
 # Training is the paper's: SGD with momentum, a warm-up and cosine decay, with the batch size, rate
 # and weight decay that win [the tuning grid](lazy_empirics.ipynb#the-tuning-grid) on validation
 # data. The paper sets the rank of $P$ by hand for each set, and we take its values.
-# [Data and set-up](../book/data.md) lists where we depart from it.
+# [An appendix](../book/departures.md) lists where we depart from it.
 
 # %%
 ranks = report.published(1)["rank_p"].astype(int).to_dict()
@@ -295,15 +295,7 @@ report.plot(
 
 # %% tags=["hide-input"]
 first = history[history.step == 0]["rank"].mean()
-distance = ours.accuracy - ours.dataset.map(paper.accuracy)
-mixing = report.Claim(
-    source="Table 1",
-    statement="A few top singular directions of W decide the head's predictions.",
-    published="P⊥-RA: " + report.by_dataset(paper, "perp_randomized_accuracy"),
-    ours="P⊥-RA: " + report.by_dataset(ours, "perp_randomized_accuracy"),
-    rule=report.MIXING_RULE.format(gap=6) + ". The published rows just meet this.",
-    holds=report.every_seed(ours, report.reads_only_p(ours, gap=0.06)),
-)
+mixing = report.rules.predictions(ours, 1, evidence="The mixing test")
 final = both.groupby("decay").effective_rank.max()
 means_gap = (wide["top of W"] - wide["class means"]).groupby("dataset").mean().max()
 report.glue(
@@ -318,38 +310,26 @@ report.glue(
 )
 report.claims(
     mixing,
-    report.Claim(
-        source="Table 1",
-        statement="They decide its logits too.",
-        published="P⊥-LC: " + report.by_dataset(paper, "perp_logit_change"),
-        ours="P⊥-LC: " + report.by_dataset(ours, "perp_logit_change"),
-        rule="for every seed, P⊥-LC is under half of P-LC",
-        holds=report.every_seed(ours, ours.perp_logit_change < ours.p_logit_change / 2),
-    ),
-    report.Claim(
-        source="Table 1",
-        statement="The heads reach the published accuracies.",
-        published=report.by_dataset(paper, "accuracy"),
-        ours=report.by_dataset(ours, "accuracy"),
-        rule="every seed is within 2 points of the published mean, on either side",
-        holds=report.every_seed(ours, distance.abs() <= 0.02),
-    ),
+    report.rules.logits(ours, 1, evidence="The mixing test"),
+    report.rules.accuracies(ours, 1, evidence="The mixing test"),
     report.Claim(
         source="Figure 3a",
+        evidence="The weights lose rank",
         statement="The effective rank of W falls steeply in training.",
         published="curves, with no figures given",
         ours=f"from {first:.0f} to: "
         + report.by_dataset(ours, "effective_rank", ".1f"),
         rule="every seed ends below a quarter of the initial value",
-        holds=report.every_seed(ours, ours.effective_rank < first / 4),
+        holds=report.rules.every_seed(ours, ours.effective_rank < first / 4),
     ),
     report.Claim(
         source="Figure 7",
+        evidence="The weights lose rank",
         statement="The top few singular values hold most of the norm of W.",
         published="curves, with no figures given",
         ours=report.by_dataset(in_p, "share"),
         rule="for every seed, the top rank(P) hold over half of the squared norm",
-        holds=report.every_seed(in_p, in_p.share > 0.5),
+        holds=report.rules.every_seed(in_p, in_p.share > 0.5),
     ),
 )
 
@@ -372,6 +352,6 @@ report.Text(
 # **2.** Apply the rule for Table 1 to the controls. Which of them would have "demonstrated" LD-SB?
 
 # %% tags=["hide-cell"]
-passed = rivals.assign(passes=report.reads_only_p(rivals, gap=0.06).astype(float))
+passed = rivals.assign(passes=report.rules.reads_only_p(rivals, gap=0.06).astype(float))
 passed = passed.pivot_table("passes", "dataset", "P", sort=False).reset_index()
 report.table(passed, "dataset", **{name: f"{name}, % of seeds" for name in wide})

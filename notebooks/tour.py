@@ -168,6 +168,7 @@ report.glue(
 report.claims(
     report.Claim(
         source="Figure 1 and Definition 1.1",
+        evidence="Mix two inputs",
         statement="Given several features that each suffice, a network relies on one.",
         published="an illustration, with no figures",
         ours=f"with rank(P) = 1, {report.formatted(top.perp_prediction_change)}% of predictions "

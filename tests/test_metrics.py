@@ -6,6 +6,7 @@ import torch
 from helpers import blobs
 
 import ldsb_lib as ldsb
+from ldsb_lib.metrics import logits_of
 from ldsb_lib.mixing import Mixing, mix
 
 
@@ -165,3 +166,9 @@ def test_the_independent_features_model_has_the_supports_it_promises():
     assert (torch.corrcoef(ones.T) - torch.eye(3)).abs().max() < 0.08
     turned = ldsb.make_ifm(4000, d=3, gamma=0.7, spread=0.25, rotate=True)
     torch.testing.assert_close(turned.features @ turned.direction, data.features[:, 0])
+
+
+def test_one_margin_becomes_two_logits_with_the_logistic_probability():
+    margins = torch.tensor([-2.0, 0.0, 3.0], dtype=torch.float64)
+    logits = logits_of(lambda x: x[:, 0], margins[:, None])
+    assert torch.allclose(logits.softmax(1)[:, 1], margins.sigmoid())

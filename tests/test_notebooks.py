@@ -54,7 +54,8 @@ def test_each_stored_table_belongs_to_a_study():
     assert tables
     for table in tables:
         chapter, study = table.stem.split(".")
-        assert f"def {study}(" in (NOTEBOOKS / f"{chapter}.py").read_text(encoding="utf-8")
+        source = (NOTEBOOKS / f"{chapter}.py").read_text(encoding="utf-8")
+        assert re.search(rf'def {study}\(|sweep\(\s*"{study}"', source)
 
 
 def test_unpaired_changed_and_unexecuted_notebooks_are_refused(tmp_path):

@@ -21,10 +21,12 @@ import torch
 from PIL import Image
 
 import ldsb_lib as ldsb
-from ldsb_lib import checks, studies
+from ldsb_lib import cache, checks, studies
 from ldsb_lib.data.backbone import Backbone
 from ldsb_lib.data.tasks import DEFAULT_BACKBONE
 from ldsb_lib.training import train_stack
+
+IMAGENET_ROWS = 1_281_167
 
 Rows = Iterator[tuple[str, str, str, str]]  # the work, the baseline, both times, the ratio
 
@@ -49,9 +51,9 @@ def versus(work: str, baseline: str, ours: float, theirs: float) -> tuple[str, s
     return work, baseline, times, ratio
 
 
-def noise(n: int, d: int) -> ldsb.Dataset:
-    """Features like a ResNet's in size and sign, with ten classes."""
-    return ldsb.Dataset(torch.randn(n, d).relu_().div_(5), torch.arange(n) % 10)
+def noise(n: int, d: int, classes: int = 10) -> ldsb.Dataset:
+    """Features like a ResNet's in size and sign."""
+    return ldsb.Dataset(torch.randn(n, d).relu_().div_(5), torch.arange(n) % classes)
 
 
 def heads(device: str) -> Rows:
@@ -135,29 +137,71 @@ def importing(device: str) -> Rows:
     yield versus("`import ldsb_lib`", "`import torch`", *times)
 
 
+def _peak() -> int:
+    """The most bytes that this process has held."""
+    import resource  # noqa: PLC0415
+
+    most = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return most * (1 if sys.platform == "darwin" else 1024)
+
+
+def _apart(work: Callable[[int], tuple[float, float]], *sizes: int) -> list[tuple[float, float]]:
+    """The work at each size, in a process of its own."""
+    # A spawned process would start with this one's peak memory as its own.
+    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
+        return pool.map(work, sizes, chunksize=1)
+
+
 def _train_and_mix(n: int) -> tuple[float, float]:
     """Seconds, and peak bytes beyond those of the imports, for ten passes and a mixing test."""
-    import resource  # noqa: PLC0415
 
     def work(data: ldsb.Dataset) -> None:
         (head,) = train_stack(data, [ldsb.Run(steps=10 * len(data) // 128)], "cpu")
         ldsb.mixing_test(head, data, ldsb.Subspace.top(head.weights[0], 10))
 
     warnings.simplefilter("ignore")
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = _peak()
     (seconds,) = best(2, partial(work, noise(n, 2048)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return seconds, _peak() - before
 
 
 def rows(device: str) -> Rows:
-    """Ten times the rows, each size in a process of its own."""
-    # A spawned process would start with this one's peak memory as its own.
-    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
-        (seconds, size), (fewer, less) = pool.map(_train_and_mix, [50_000, 5_000], chunksize=1)
+    """Ten times the rows."""
+    (seconds, size), (fewer, less) = _apart(_train_and_mix, 50_000, 5_000)
     yield versus("Ten passes and a mixing test, 50,000 rows", "5,000 rows", seconds, fewer)
     sizes = f"{size / 1e6:,.0f} against {less / 1e6:,.0f} MB"
     yield "Their peak memory", "5,000 rows", sizes, f"{size / less:.2f}× the memory"
+
+
+def _like_imagenet(n: int) -> tuple[float, float]:
+    """Seconds and peak bytes for all that grows with the rows: a split, OrthoP, a mixing test."""
+    warnings.simplefilter("ignore")
+    train, test = noise(n, 2048, 1000), noise(n * 50_000 // IMAGENET_ROWS, 2048, 1000)
+    started = time.perf_counter()
+    train = train.take(torch.arange(n) % 10 > 0)
+    with cache.bypass():
+        pair = ldsb.train_orthop(
+            train.features, train.labels, rank=150, width=2000, steps=1, cached=True, device="cpu"
+        )
+    ldsb.mixing_test(pair.members[0], test, pair.removed[0])
+    return time.perf_counter() - started, _peak()
+
+
+def imagenet(device: str) -> Rows:
+    """The paper's ImageNet head on a tenth of the rows, and the line from a twentieth past it."""
+    tenth, twentieth = _apart(_like_imagenet, IMAGENET_ROWS // 10, IMAGENET_ROWS // 20)
+    seconds, size = (x + 18 * (x - y) for x, y in zip(tenth, twentieth, strict=True))
+    work, smaller = "A tenth of ImageNet: a split, OrthoP and mixing", "a twentieth"
+    yield *versus(work, smaller, tenth[0], twentieth[0])[:3], f"all of it: {seconds:.0f} s"
+    sizes = f"{tenth[1] / 1e9:.1f} against {twentieth[1] / 1e9:.1f} GB"
+    yield "Its peak memory", smaller, sizes, f"all of it: {size / 1e9:.0f} GB"
+    data, run = noise(IMAGENET_ROWS // 10, 2048, 1000), ldsb.Run(width=2000, rate=5)
+    # Both lengths record the effective rank twice, so their difference is 90 steps alone.
+    long, short = best(
+        3, *(partial(train_stack, data, [r], device) for r in run.vary(steps=[99, 9]))
+    )
+    step = (long - short) / 90
+    yield "A step at width 2,000", "", f"{1000 * step:.1f}", f"20,000: {step * 20_000 / 60:.1f} min"
 
 
 def audit(device: str) -> Rows:
@@ -174,7 +218,9 @@ def audit(device: str) -> Rows:
 
 def main() -> None:
     """Run the benchmarks that the command line names, or all of them."""
-    every = {f.__name__: f for f in (heads, small, features, mixing, importing, rows, audit)}
+    every = {
+        f.__name__: f for f in (heads, small, features, mixing, importing, rows, imagenet, audit)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(every))
     parser.add_argument("--device", default="auto")

@@ -8,6 +8,7 @@ import argparse
 import os
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,10 @@ from ldsb_lib import cache
 
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+RECORDED = (
+    "ipykernel ipywidgets jupyter-book jupytext matplotlib myst-nb numpy pandas papermill pillow "
+    "scikit-learn scipy timm torch torchvision"
+)
 
 
 def execute(source: Path, **parameters: Any) -> nbformat.NotebookNode:
@@ -69,6 +74,13 @@ def reproduce(source: Path) -> None:
             del os.environ["LDSB_WRITE_RESULTS"]
 
 
+def versions() -> str:
+    """The installed versions of what can change an output, as constraints for pip."""
+    pins = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in RECORDED.split()]
+    python = sys.version.split()[0]
+    return "\n".join([f"# What made the stored notebooks, with Python {python}.", *pins, ""])
+
+
 def main() -> None:
     """Run the chapters that the command line names, or all of them."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -94,6 +106,8 @@ def main() -> None:
         target = (options.into or options.source) / f"{name}.ipynb"
         target.parent.mkdir(parents=True, exist_ok=True)
         cache.replace_file(target, (nbformat.writes(notebook) + "\n").encode())
+    if not options.into:
+        cache.replace_file(options.source / "versions.txt", versions().encode())
 
 
 if __name__ == "__main__":

@@ -1,23 +1,24 @@
-"""Make the built pages self-contained, and give each figure its alt text."""
+"""Hooks that fill in the gathered pages, make the site self-contained and describe figures."""
 
-import os
 import shutil
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import ldsb_gather
 from docutils import nodes
 from sphinx.application import Sphinx
 
 MATHJAX = "tex-svg-full.js"  # this build draws with SVG, and so needs no font files
 
 
-def prefer_rerun(app: Sphinx, page: str, source: list[str]) -> None:
-    """Show the notebooks that `make book` has just run, which lie outside the tracked files."""
-    if (folder := os.environ.get("LDSB_RERUN")) and page.startswith("notebooks/"):
-        rerun = Path(folder, f"{Path(page).name}.ipynb")
-        if rerun.is_file():
-            source[0] = rerun.read_text(encoding="utf-8")
+def fill_in(app: Sphinx, page: str, source: list[str]) -> None:
+    """Show the notebooks that `make book` has just run, and the lists gathered from them all."""
+    if page.startswith("notebooks/"):
+        source[0] = ldsb_gather.notebook_path(Path(page).name).read_text(encoding="utf-8")
+    for gather in (ldsb_gather.ledger, ldsb_gather.parameters):
+        if (marker := f"<!-- {gather.__name__} -->") in source[0]:
+            source[0] = source[0].replace(marker, gather())
 
 
 def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
@@ -56,11 +57,18 @@ def copy_mathjax(app: Sphinx, error: Exception | None) -> None:
         shutil.copyfile(str(source.locate()), Path(app.outdir, "_static", MATHJAX))
 
 
+def prepare_downloads(app: Sphinx, error: Exception | None) -> None:
+    """Put notebooks that stand alone behind the pages' download buttons."""
+    for path in Path(app.outdir, "_sources", "notebooks").glob("*.ipynb"):
+        path.write_text(ldsb_gather.standalone(path.stem), encoding="utf-8")
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
     """Register the hooks."""
-    app.connect("source-read", prefer_rerun)
+    app.connect("source-read", fill_in)
     app.connect("doctree-read", describe_figures)
     app.connect("doctree-read", label_folds)
     app.connect("html-page-context", drop_thebe, priority=900)
     app.connect("build-finished", copy_mathjax)
+    app.connect("build-finished", prepare_downloads)
     return {"parallel_read_safe": True}

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ldsb_lib import checks
 from ldsb_lib.data.files import numbered
+from ldsb_lib.metrics import as_logits
 
 Logits = Callable[[Tensor], Tensor]
 
@@ -68,7 +69,7 @@ def _call(function: Callable[[Any], Any], x: Any) -> Tensor:
         raise ValueError(f"The model gave logits of shape {tuple(z.shape)} for {len(x)} rows.")
     z = z.cpu().double().reshape(len(x), -1)
     z = z.masked_fill(z.isneginf(), -745)  # the log of probability 0, as that of the least float
-    return torch.cat([-z, z], dim=1) / 2 if z.shape[1] == 1 else z
+    return as_logits(z)
 
 
 def _function(model: Any, sample: Tensor) -> Logits:

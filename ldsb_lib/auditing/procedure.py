@@ -15,11 +15,11 @@ from ldsb_lib.auditing.result import Audit, Estimate
 from ldsb_lib.auditing.search import Search, prediction_change, proposals
 from ldsb_lib.data.dataset import Dataset
 from ldsb_lib.data.files import Features
+from ldsb_lib.jsonable import plain
 from ldsb_lib.metrics import logits_of, mistake_diversity
 from ldsb_lib.mixing import mix
 from ldsb_lib.progress import progress
 from ldsb_lib.runs import Run
-from ldsb_lib.studies import plain
 from ldsb_lib.subspace import Subspace
 
 # Skill is balanced accuracy, rescaled so that chance is 0 and perfect is 1.
@@ -162,16 +162,15 @@ class _Auditor:
         """The paper's mixing measures for P, and for subspaces of its rank that know no labels."""
         mixing = mix(self.model, self.test, Subspace(self.basis), seed=self.seed)
         middle = (0.5 + torch.tensor([0, -0.98, 0.98]).double() / len(self.test) ** 0.5).clamp(0, 1)
-        for side, rows in (("perp", torch.arange(len(self.test))), ("p", mixing.partners)):
-            # Randomising P is the same mixed point, seen from the row that gave it its P⊥.
-            back = rows.argsort(-1).expand_as(mixing.partners)[..., None]
-            mixed = mixing.mixed_logits.take_along_dim(back, dim=1)
-            moved = ((mixed - mixing.logits).norm(dim=2) / mixing.logits.norm(dim=1)).nan_to_num()
+        for side in ("perp", "p"):
+            mixed, moved = mixing.randomized(side)
             changed = mixed.argmax(2) != self.predictions
             self.measures |= {
                 f"{side}_randomized_accuracy": self.score(mixed.argmax(2)),
                 f"{side}_prediction_change": Estimate.share(changed, self.test.labels),
-                f"{side}_median_logit_change": Estimate(*moved.quantile(middle).tolist()),
+                f"{side}_median_logit_change": Estimate(
+                    *moved.nan_to_num().quantile(middle).tolist()
+                ),
             }
         d, rank = self.basis.shape
         for name, subspace in (

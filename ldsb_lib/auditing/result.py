@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ldsb_lib.studies import plain
+from ldsb_lib.jsonable import plain
 
 FORMAT = 1
 
@@ -51,13 +51,13 @@ class Estimate(NamedTuple):
 class Audit:
     """The findings of `audit`. Accuracies and prediction changes count each class equally."""
 
-    verdict: str
-    basis: np.ndarray  # (d, rank), orthonormal, in the user's coordinates
-    setting: dict[str, Any]  # sizes, the seed, the thresholds, and how P was found
+    verdict: str  #: uninformative, not-low-dimensional, no-alternative or simplicity-bias
+    basis: np.ndarray  #: (d, rank), orthonormal, in the user's coordinates
+    setting: dict[str, Any]  #: sizes, the seed, the thresholds, and how P was found
     measures: dict[str, Estimate]
     controls: dict[str, Estimate] = field(default_factory=dict)
-    changes: dict[int, Estimate] = field(default_factory=dict)  # P⊥-PC at each rank tried
-    mistake_diversity: float | None = None  # between the model and the head on P⊥
+    changes: dict[int, Estimate] = field(default_factory=dict)  #: P⊥-PC at each rank tried
+    mistake_diversity: float | None = None  #: between the model and the head on P⊥
     directions: list[dict[str, Any]] = field(default_factory=list)
     groups: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

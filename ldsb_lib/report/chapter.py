@@ -9,6 +9,7 @@ import pandas as pd
 from ldsb_lib import studies, workers
 from ldsb_lib.data.dataset import Task
 from ldsb_lib.data.tasks import load_task, miniature_task
+from ldsb_lib.jsonable import plain
 from ldsb_lib.report import parameters
 from ldsb_lib.report.text import Text
 
@@ -44,14 +45,16 @@ class Chapter:
         function: Callable[..., Iterable[dict[str, Any]]],
         *,
         miniature: dict[str, Any],
+        title: str | None = None,
         **settings: Any,
     ) -> pd.DataFrame:
         """The rows of `function(**settings, device=...)`, read from the book if they are there.
 
         `miniature` replaces settings so that the same function runs in a moment, in float64.
+        The table is named after the function, or by `title` if the function serves several.
         """
         return self._table(
-            function.__name__,
+            title or function.__name__,
             settings,
             lambda: function(**settings, device=self.device),
             lambda: function(**settings | miniature, device="cpu"),
@@ -96,7 +99,7 @@ class Chapter:
         name = f"{self.name}.{title}"
         miniature = studies.run_miniature(small)
         study = None if self.is_fresh else studies.stored(name)
-        if study is None or study.settings != studies.plain(settings):
+        if study is None or study.settings != plain(settings):
             study = studies.compute(name, experiment, miniature, settings, self.device)
             note = f"Computed in this run, {_origin(study)}."
             if reused := study.provenance["heads_from_cache"]:
@@ -110,6 +113,12 @@ class Chapter:
 
         display(Text(f"<small>{note}</small>"))
         return as_table(study)
+
+
+def seed_pairs(seeds: list[int]) -> list[tuple[int, int]]:
+    """Each seed with the next, so that a pair's second head is one that was trained anyway."""
+    following = [*seeds[1:], seeds[0]] if len(seeds) > 1 else [seeds[0] + 1]
+    return list(zip(seeds, following, strict=True))
 
 
 def as_table(study: studies.Study) -> pd.DataFrame:

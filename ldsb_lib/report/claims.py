@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from ldsb_lib.report.text import Text, formatted, named, spread
-
-MIXING_RULE = (
-    "for every seed, P⊥-RA is within {gap:.0f} points of the accuracy; P-RA is at most 6 points "
-    "above what always answering the commonest class gets; and the accuracy is at least 10 above it"
-)
+from ldsb_lib.report.text import Text, named
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +19,7 @@ class Claim:
     ours: str
     rule: str  # in words, what `holds` tests
     holds: Mapping[str, bool] | pd.Series  # the rule's outcome in each case, by the case's name
+    evidence: str  # the heading of the chapter's section that shows it
     untested: str = "none of the cases that it is about was run"  # the reason, if `holds` is empty
 
     @property
@@ -33,43 +30,29 @@ class Claim:
             return "not tested"
         return "reproduced" if all(outcomes) else "partly" if any(outcomes) else "not reproduced"
 
-    def markdown(self) -> str:
-        """The claim, its verdict and the evidence."""
+    def record(self) -> dict[str, str]:
+        """What the chapter prints and the ledger gathers."""
         failures = ", ".join(named(case) for case, outcome in self.holds.items() if not outcome)
-        detail = {"partly": f" (fails for {failures})", "not tested": f" ({self.untested})"}
-        return (
-            f"**{self.source}.** {self.statement}\n\n"
-            f"- Verdict: **{self.verdict}**{detail.get(self.verdict, '')}\n"
-            f"- Published: {self.published}\n- Ours: {self.ours}\n- Rule: {self.rule}"
-        )
+        details = {"partly": f" (fails for {failures})", "not tested": f" ({self.untested})"}
+        words = {name: value for name, value in vars(self).items() if isinstance(value, str)}
+        del words["untested"]
+        outcome = {"verdict": self.verdict, "detail": details.get(self.verdict, "")}
+        return words | outcome | {"ours": self.ours or "nothing"}
+
+
+@dataclass(frozen=True, repr=False)
+class _Claims(Text):
+    records: list[dict[str, str]]
+
+    def _repr_markdown_(self) -> Any:
+        return self.markdown, {"claims": self.records}  # the notebook keeps it as metadata
 
 
 def claims(*items: Claim) -> Text:
-    """A chapter's closing list."""
-    return Text("\n\n".join(item.markdown() for item in items))
-
-
-def reads_only_p(results: pd.DataFrame, gap: float) -> pd.Series:
-    """For each row of mixing measures, the rule that `MIXING_RULE` puts in words."""
-    majority = results["majority_accuracy"]
-    return (
-        (results["accuracy"] - results["perp_randomized_accuracy"] <= gap)
-        & (results["p_randomized_accuracy"] <= majority + 0.06)
-        & (results["accuracy"] >= majority + 0.1)
+    """A chapter's closing list, which the ledger also reads."""
+    records = [item.record() for item in items]
+    form = (
+        "**{source}.** {statement}\n\n- Verdict: **{verdict}**{detail}\n"
+        "- Published: {published}\n- Ours: {ours}\n- Rule: {rule}"
     )
-
-
-def every_seed(results: pd.DataFrame, outcomes: pd.Series) -> pd.Series:
-    """For each data set, whether a rule holds in all of its rows."""
-    return outcomes.groupby(results["dataset"], sort=False).all()
-
-
-def by_dataset(results: pd.DataFrame, column: str, style: str = "%") -> str:
-    """One column in a line, for a claim: our results with their spread, or the published ones."""
-    if "dataset" in results:
-        values = {
-            name: spread(x, style) for name, x in results.groupby("dataset", sort=False)[column]
-        }
-    else:
-        values = {name: formatted(x, style) for name, x in results[column].items()}
-    return "; ".join(f"{named(name)} {value}" for name, value in values.items())
+    return _Claims("\n\n".join(map(form.format_map, records)), records)

@@ -54,6 +54,16 @@ def listed(rule: Rule) -> Rule:
     return each
 
 
+def one_of(*choices: str) -> Rule:
+    """The rule for one of a few names, in any case."""
+    return lambda name, value: checks.choice(name, str(value).lower(), choices)
+
+
+def optional(rule: Rule) -> Rule:
+    """The same rule, or None."""
+    return lambda name, value: None if value is None else rule(name, value)
+
+
 def text(name: str, value: Any) -> str | None:
     """The rule for a name or a path, or None. papermill turns a name like 2024 into a number."""
     if isinstance(value, list | dict):
@@ -101,7 +111,7 @@ def _injected() -> list[str]:
 RULES: dict[str, Rule] = {
     "backbone": _backbone,
     "d": whole(2),
-    "datasets": listed(lambda name, value: checks.choice(name, str(value).lower(), DATASETS)),
+    "datasets": listed(one_of(*DATASETS)),
     "device": _device,
     "gamma": real(above=True),
     "precision": lambda name, value: Run(precision=value).precision,

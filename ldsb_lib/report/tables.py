@@ -5,7 +5,7 @@ from importlib import resources
 
 import pandas as pd
 
-from ldsb_lib.report.text import Text, named, spread
+from ldsb_lib.report.text import Text, formatted, named, spread
 
 HEADINGS = {
     "accuracy": "Accuracy",
@@ -30,6 +30,16 @@ def published(table: int) -> pd.DataFrame:
     values["mean"] /= values["metric"].map(lambda name: 1 if name == "rank_p" else 100)
     chosen = values[values["table"] == table]
     return chosen.pivot(index="dataset", columns="metric", values="mean")
+
+
+def by_dataset(results: pd.DataFrame, column: str, style: str = "%") -> str:
+    """One column in a line, for a claim: our results with their spread, or the published ones."""
+    if "dataset" in results:
+        groups = results.groupby("dataset", sort=False)[column]
+        values = {name: spread(x, style) for name, x in groups}
+    else:
+        values = {name: formatted(x, style) for name, x in results[column].items()}
+    return "; ".join(f"{named(name)} {value}" for name, value in values.items())
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Text:

@@ -1,7 +1,6 @@
 """Words and numbers for the page. nbval compares all of them with a fresh run."""
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +11,8 @@ NAMES = {
     "imagenette": "Imagenette",
     "waterbirds": "Waterbirds",
     "mnist-cifar": "MNIST-CIFAR",
+    "tiny-imagenet": "Tiny ImageNet (stand-in)",
+    "imagenet": "ImageNet",
     "dataset": "Data set",
 }
 """How the book prints the names that tables and parameters hold."""
@@ -41,11 +42,6 @@ def glue(**values: str | int) -> None:
 def named(value: object) -> str:
     """A row's or a curve's label, as the book prints it."""
     return f"{value:g}" if isinstance(value, float) else NAMES.get(str(value), str(value))
-
-
-def literal(value: object) -> str:
-    """Someone else's text, escaped so that Markdown shows it as it is."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(value).split()))
 
 
 def formatted(value: float, style: str = "%") -> str:

@@ -1,0 +1,95 @@
+"""Gather the ledger and the list of parameters from the executed notebooks."""
+
+import json
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import yaml
+from myst_parser.mdit_to_docutils.base import default_slugify
+
+ROOT = Path(__file__).parents[2]
+BADGES = {
+    "reproduced": "success",
+    "partly": "warning",
+    "not reproduced": "danger",
+    "not tested": "secondary",
+}
+
+Cells = list[dict[str, Any]]
+
+
+def notebook_path(name: str) -> Path:
+    """A chapter's notebook: the one that `make book` has just run, or else the stored one."""
+    rerun = Path(os.environ.get("LDSB_RERUN") or ROOT / "notebooks", f"{name}.ipynb")
+    return rerun if rerun.is_file() else ROOT / "notebooks" / rerun.name
+
+
+def chapters() -> dict[str, Cells]:
+    """Each chapter's cells, in the book's order."""
+    parts = yaml.safe_load((ROOT / "_toc.yml").read_bytes())["parts"]
+    pages = [Path(entry["file"]) for part in parts for entry in part["chapters"]]
+    names = [page.name for page in pages if page.parent.name == "notebooks"]
+    return {name: json.loads(notebook_path(name).read_bytes())["cells"] for name in names}
+
+
+def claims(cells: Cells) -> list[dict[str, str]]:
+    """The records that `report.claims` left in a notebook's outputs."""
+    kept = (output.get("metadata", {}) for cell in cells for output in cell.get("outputs", []))
+    return [claim for each in kept for claim in each.get("text/markdown", {}).get("claims", [])]
+
+
+def ledger() -> str:
+    """A count of the verdicts in each chapter, and then every claim, in Markdown."""
+    counts = [f"| Chapter | {' | '.join(map(str.capitalize, BADGES))} |", "|---" * 5 + "|"]
+    entries = []
+    for name, cells in chapters().items():
+        if not (found := claims(cells)):
+            continue
+        title, tally = _title(cells), Counter(claim["verdict"] for claim in found)
+        numbers = " | ".join(str(tally[verdict] or "") for verdict in BADGES)
+        counts.append(f"| [{title}](#{default_slugify(title)}) | {numbers} |")
+        entries.append(f"## {title}")
+        for claim in found:
+            link = f"../notebooks/{name}.ipynb#{default_slugify(claim['evidence'])}"
+            entries.append(
+                "**{source}.** {statement} {{bdg-{badge}}}`{verdict}`{detail}\n\n"
+                "- Published: {published}\n- Ours: {ours}\n- Rule: {rule}\n"
+                "- Evidence: [{evidence}]({link})".format(
+                    **claim, badge=BADGES[claim["verdict"]], link=link
+                )
+            )
+    return "\n\n".join(["\n".join(counts), *entries])
+
+
+def parameters() -> str:
+    """Each chapter's cell of parameters, folded, in Markdown."""
+    return "\n\n".join(
+        f"````{{dropdown}} {name}\n```python\n{''.join(cell['source'])}\n```\n````"
+        for name, cells in chapters().items()
+        for cell in cells
+        if "parameters" in cell["metadata"].get("tags", [])
+    )
+
+
+def standalone(name: str) -> str:
+    """A notebook to download. Jupyter cannot glue, so the prose gets the stored run's numbers."""
+    notebook = json.loads(notebook_path(name).read_bytes())
+    values = {
+        scrap["name"]: "".join(output["data"]["application/papermill.record/text/plain"])[1:-1]
+        for cell in notebook["cells"]
+        for output in cell.get("outputs", [])
+        if (scrap := output.get("metadata", {}).get("scrapbook"))
+    }
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "markdown":
+            prose = "".join(cell["source"])
+            cell["source"] = re.sub(r"\{glue:text\}`(\w+)`", lambda m: values[m[1]], prose)
+    del notebook["metadata"]["jupytext"]  # it has no .py beside it
+    return json.dumps(notebook, indent=1)
+
+
+def _title(cells: Cells) -> str:
+    return str(cells[0]["source"][0]).strip("# \n")

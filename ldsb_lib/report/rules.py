@@ -1,0 +1,114 @@
+"""Claims that the paper makes of several tables, so that one rule judges them all.
+
+Each takes our rows, with one for each data set and seed, and the number of the paper's table.
+`about` gives the claim's `evidence`, and may replace its other words.
+"""
+
+from typing import Any
+
+import pandas as pd
+
+from ldsb_lib.report.claims import Claim
+from ldsb_lib.report.tables import by_dataset, published
+
+
+def every_seed(rows: pd.DataFrame, outcomes: pd.Series) -> pd.Series:
+    """For each data set, whether a rule holds in all of its rows."""
+    return outcomes.groupby(rows["dataset"], sort=False).all()
+
+
+def reads_only_p(rows: pd.DataFrame, gap: float) -> pd.Series:
+    """For each row of mixing measures, the rule that `predictions` puts in words."""
+    majority = rows["majority_accuracy"]
+    return (
+        (rows["accuracy"] - rows["perp_randomized_accuracy"] <= gap)
+        & (rows["p_randomized_accuracy"] <= majority + 0.06)
+        & (rows["accuracy"] >= majority + 0.1)
+    )
+
+
+def moves_logits_less(rows: pd.DataFrame) -> pd.Series:
+    """For each row of mixing measures, the rule that `logits` puts in words."""
+    return rows["perp_logit_change"] < rows["p_logit_change"] / 2
+
+
+def predictions(rows: pd.DataFrame, table: int, *, gap: float = 0.06, **about: str) -> Claim:
+    """That P decides the predictions. `gap` is just over the published rows' worst."""
+    words = _values(rows, table, "perp_randomized_accuracy", "P⊥-RA: ") | {
+        "statement": "A few top singular directions of W decide the head's predictions.",
+        "rule": f"for every seed, P⊥-RA is within {100 * gap:.0f} points of the accuracy; P-RA is "
+        "at most 6 points above what always answering the commonest class gets; and the accuracy "
+        "is at least 10 above it. The published rows meet this",
+    }
+    return Claim(holds=every_seed(rows, reads_only_p(rows, gap)), **words | about)
+
+
+def logits(rows: pd.DataFrame, table: int, **about: str) -> Claim:
+    """That P decides the logits."""
+    words = _values(rows, table, "perp_logit_change", "P⊥-LC: ") | {
+        "statement": "The directions in P decide the head's logits too.",
+        "rule": "for every seed, P⊥-LC is under half of P-LC",
+    }
+    return Claim(holds=every_seed(rows, moves_logits_less(rows)), **words | about)
+
+
+def accuracies(rows: pd.DataFrame, table: int, **about: str) -> Claim:
+    """That our heads are as accurate as the paper's."""
+    distance = rows["accuracy"] - rows["dataset"].map(published(table)["accuracy"])
+    words = _values(rows, table, "accuracy") | {
+        "statement": "The heads reach the published accuracies.",
+        "rule": "every seed is within 2 points of the published mean, on either side",
+    }
+    return Claim(holds=every_seed(rows, distance.abs() <= 0.02), **words | about)
+
+
+def remainder(rows: pd.DataFrame, table: int, **about: str) -> Claim:
+    """That P⊥ is enough for a second head."""
+    words = compared(rows, table, "accuracy", baseline="") | {
+        "statement": "A head trained on P⊥x alone is nearly as accurate as f.",
+        "rule": "every seed is within 8 points of f, as the published rows are",
+    }
+    drop = rows["accuracy"] - rows["accuracy_projected"]
+    return Claim(holds=every_seed(rows, drop <= 0.08), **words | about)
+
+
+def diversity(rows: pd.DataFrame, table: int, **about: str) -> list[Claim]:
+    """That f_proj differs from f more than f_ind does, in mistakes and in logits."""
+    means = rows.groupby("dataset", sort=False).mean()
+    rise = means["mistake_diversity_projected"] - means["mistake_diversity_independent"]
+    fall = rows["logit_correlation_independent"] - rows["logit_correlation_projected"]
+    mistakes = compared(rows, table, "mistake_diversity") | {
+        "statement": "f_proj shares fewer mistakes with f than f_ind does.",
+        "rule": "the mean diversity is higher, on each set where it is defined",
+        "untested": "no head made a mistake",
+    }
+    correlation = compared(rows, table, "logit_correlation") | {
+        "statement": "The logits of f_proj are less correlated with those of f than f_ind's are.",
+        "rule": "the correlation is lower for every seed",
+    }
+    return [
+        Claim(holds=rise.dropna() > 0, **mistakes | about),
+        Claim(holds=every_seed(rows, fall > 0), **correlation | about),
+    ]
+
+
+def compared(
+    rows: pd.DataFrame, table: int, measure: str, baseline: str = "_independent"
+) -> dict[str, Any]:
+    """A claim's source and values for one measure: of f_proj, and of f_ind or (with "") of f."""
+    first = _values(rows, table, f"{measure}_projected", "f_proj: ")
+    second = _values(rows, table, measure + baseline, "f_ind: " if baseline else "f: ")
+    sides = ("published", "ours") if len(rows) else ("published",)
+    return first | {side: f"{first[side]}. {second[side]}" for side in sides}
+
+
+def _values(rows: pd.DataFrame, table: int, column: str, title: str = "") -> dict[str, Any]:
+    paper = published(table)
+    # What was not run, or was run on a stand-in, is set against ImageNet.
+    run = [name for name in rows["dataset"].unique() if name in paper.index]
+    shown = paper.reindex(run or ["imagenet"])
+    return {
+        "source": f"Table {table}",
+        "published": title + by_dataset(shown, column),
+        "ours": title + by_dataset(rows, column) if len(rows) else "",
+    }

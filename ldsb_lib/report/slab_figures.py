@@ -1,0 +1,43 @@
+"""The slab chapter's pictures that are not plots of a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import PercentFormatter
+
+from ldsb_lib.data.dataset import Dataset
+from ldsb_lib.report.figures import COLOURS, MARKERS, Picture, canvas
+
+_VOTES = LinearSegmentedColormap.from_list("votes", [COLOURS[0], "white", COLOURS[1]])
+
+
+def planes(sets: Mapping[str, Dataset], alt: str) -> Picture:
+    """The first two coordinates of each unrotated set."""
+    with canvas(picture := Picture(alt), len(sets), height=2.9, sharey=True) as axes:
+        for ax, (title, data) in zip(axes, sets.items(), strict=True):
+            for k in (0, 1):
+                points = data.features[data.labels == k, :2].numpy().T
+                ax.plot(*points, MARKERS[k], color=COLOURS[k], ms=2.5, mew=0, label=f"class {k}")
+            ax.set(title=title, xlabel="the simple coordinate, S", ylabel="a complex coordinate")
+            ax.grid(False)
+            ax.label_outer()
+    return picture
+
+
+def votes(shares: Any, reach: float, accuracies: Mapping[str, float], alt: str) -> Picture:
+    """The (slabs, positions) votes for class 1 as S runs over ±`reach`, beside some accuracies."""
+    shares = np.array(shares, dtype=float)
+    slabs = np.arange(len(shares)) - len(shares) // 2
+    with canvas(picture := Picture(alt), 2, height=2.7, width_ratios=[3, 2]) as (left, right):
+        s = np.linspace(-reach, reach, shares.shape[1])
+        mesh = left.pcolormesh(s, slabs, shares, cmap=_VOTES, vmin=0, vmax=1)
+        left.figure.colorbar(mesh, ticks=[0, 1], label="share called class 1")
+        left.set_yticks(slabs, [f"class {j % 2}" for j in slabs])
+        left.set(xlabel="the simple coordinate, S", ylabel="slab of a complex coordinate")
+        right.barh(list(accuracies), list(accuracies.values()), 0.6, color=COLOURS[6])
+        right.set(xlim=(0, 1), xlabel="accuracy", xticks=[0, 0.5, 1])
+        right.xaxis.set_major_formatter(PercentFormatter(1))
+        right.invert_yaxis()
+    return picture

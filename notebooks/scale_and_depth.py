@@ -1,0 +1,573 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Many classes, and more layers
+#
+# **Does the bias survive when the task is large, or the head is deep?** Depth changes little: with
+# two or three hidden layers, a few directions still decide the predictions. Many classes need many
+# directions, but the head needs fewer than a linear classifier does: {glue:text}`head_rank` against
+# {glue:text}`probe_rank` for {glue:text}`classes` classes.
+#
+# This is the appendix of Morwani et al., whose large task is ImageNet. **We do not have ImageNet,
+# so its claims are not tested.** We use a small stand-in, and give [the
+# command](#on-imagenet-itself) that tests them.
+
+# %% tags=["parameters", "hide-input"]
+datasets = ["tiny-imagenet", "imagenette", "waterbirds"]  # "imagenet" is the paper's
+backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
+seeds = [0, 1, 2]
+width = None  # with many classes; by default 500, and 2,000 with ImageNet
+steps = None  # by default 20,000, and 5,000 on the stand-in
+device = None  # cpu, cuda or auto; naming one computes the studies again
+recompute = False  # compute the studies even if the book has them stored
+
+# %% tags=["hide-input"]
+import bisect
+
+import ldsb_lib as ldsb
+import pandas as pd
+import torch
+from ldsb_lib import geometry, report
+from ldsb_lib.data.tasks import DATASETS, MANY_CLASSES
+from ldsb_lib.mixing import mix
+from ldsb_lib.report.parameters import listed, one_of, optional, whole
+from sklearn.linear_model import LogisticRegression
+
+chapter = report.Chapter(
+    "scale_and_depth",
+    rules=dict(
+        datasets=listed(one_of(*MANY_CLASSES, *DATASETS)),
+        width=optional(whole(2)),
+        steps=optional(whole()),
+    ),
+    datasets=datasets,
+    backbone=backbone,
+    seeds=seeds,
+    width=width,
+    steps=steps,
+    device=device,
+    recompute=recompute,
+)
+is_real = "imagenet" in chapter.datasets
+many = dict(
+    datasets=[x for x in chapter.datasets if x in MANY_CLASSES] or ["tiny-imagenet"],
+    width=chapter.width or (2_000 if is_real else 500),
+    steps=chapter.steps or (20_000 if is_real else 5_000),
+)
+
+# %% [markdown]
+# ## A stand-in for ImageNet
+#
+# The stand-in is a part of Tiny ImageNet: 200 of ImageNet's classes, shrunk to 64 pixels, with 35
+# training and 10 test pictures of each. They are cut from the pictures that the backbone was
+# trained on. The head is a [rich one](rich_empirics.ipynb#the-set-up), with {glue:text}`width`
+# units and {glue:text}`steps` steps, where the paper has 2,000 and 20,000. We try the paper's two
+# rates for ImageNet, with and without weight decay, on a tenth of the training pictures that we
+# hold out.
+
+
+# %%
+def tuning(task, seed, device, **run):
+    runs = ldsb.Run(seed=seed, **run).vary(rate=[5, 10], decay=[0, 1e-4])
+    for head in ldsb.sweep(task.train, runs, device=device):
+        yield dict(
+            regime="rich",
+            batch_size=head.run.batch_size,
+            rate=head.run.rate,
+            decay=head.run.decay,
+            validation_accuracy=ldsb.accuracy(head, task.validation),
+        )
+
+
+tried = chapter.image_study(tuning, seed=chapter.seeds[0], **many)
+
+# %% tags=["hide-input"]
+report.table(
+    tried, ["dataset", "rate", "decay"], validation_accuracy="Validation accuracy"
+)
+
+# %% [markdown]
+# On the stand-in, the decay that suits the small tasks is fatal, probably because each of so many
+# classes pulls too weakly to outgrow it. From here on we take the winning setting.
+
+# %%
+many |= dict(recipes=report.tuned("rich", tried), seeds=chapter.seeds)
+
+
+def heads(task, recipes, seeds, device, **more):
+    runs = ldsb.Run(**recipes[task.name], **more).vary(seed=seeds)
+    return ldsb.sweep(task.train, runs, device=device)
+
+
+def paper_rank(head):
+    """The paper's 150, unless the first layer is too small to leave as much outside."""
+    return min(150, min(head.weights[0].shape) // 2)
+
+
+# %% [markdown]
+# ## The rank, and the mixing test
+#
+# Figure 6 follows the effective rank of the first layer, $W$.
+
+
+# %%
+def figure_6(task, **options):
+    for head in heads(task, **options):
+        ranks = head.history.effective_rank[:, 0]
+        for step, rank in zip(head.history.steps, ranks, strict=True):
+            yield dict(seed=head.run.seed, step=step, rank=rank)
+
+
+history = chapter.image_study(figure_6, **many)
+
+# %% tags=["hide-input"]
+start, end = (history[history.step == x] for x in (0, history.step.max()))
+report.plot(
+    history,
+    "step",
+    "rank",
+    hue="dataset",
+    labels=("training step", "effective rank of W"),
+    alt="The rank drops at once, and then climbs part of the way back. It ends at: "
+    + report.by_dataset(end, "rank", ".0f"),
+)
+
+# %% [markdown]
+# The rank drops from {glue:text}`first_rank` to {glue:text}`least_rank` at once, and climbs back to
+# {glue:text}`last_rank` as training goes on. That is a steep fall, though just short of the line
+# that we drew for the small tasks.
+#
+# Table 5 is [the mixing test](rich_empirics.ipynb#the-mixing-test), with $P$ the top 150 singular
+# directions of $W$. In this chapter's tables the published row is ImageNet's, so the comparison is
+# not like for like.
+
+
+# %%
+def table_5(task, **options):
+    for head in heads(task, **options):
+        P = ldsb.Subspace.top(head.weights[0], paper_rank(head))
+        yield dict(
+            seed=head.run.seed,
+            classes=head.classes,
+            rank_p=P.rank,
+            effective_rank=ldsb.effective_rank(head.weights[0]),
+            **ldsb.mixing_test(head, task.test, P, seed=head.run.seed),
+        )
+
+
+ours = chapter.image_study(table_5, **many)
+
+
+# %% tags=["hide-input"]
+def imagenet_row(*numbers):
+    """The paper's ImageNet values, to stand under each of our many-class rows."""
+    row = pd.concat(report.published(k).loc["imagenet"] for k in numbers)
+    return pd.DataFrame(dict.fromkeys(many["datasets"], row)).T
+
+
+RA = "perp_randomized_accuracy", "p_randomized_accuracy"
+LC = "perp_logit_change", "p_logit_change"
+report.table(ours, "dataset", "rank_p", "accuracy", *RA, *LC, paper=imagenet_row(5))
+
+# %% [markdown]
+# ### Logit changes of 199,958%?
+#
+# The accuracies follow the published pattern, but the published logit changes dwarf those of every
+# other table. A mean of ratios can do that, because one denominator near zero outweighs all the
+# rest. We take the same mixed points, and divide in two ways: by the length of each picture's
+# vector of logits, as the paper defines it, and logit by logit.
+
+
+# %% tags=["hide-input"]
+def ratios(task, **options):
+    for head in heads(task, **options):
+        P = ldsb.Subspace.top(head.weights[0], paper_rank(head))
+        mixed = mix(head, task.test, P, rounds=1, seed=head.run.seed)
+        after = mixed.mixed_logits[0]
+        for side, f in (("P⊥", mixed.logits), ("P", mixed.logits[mixed.partners[0]])):
+            for over, ratio in {
+                "each picture's logits": (after - f).norm(dim=1) / f.norm(dim=1),
+                "each logit": ((after - f) / f).abs().flatten(),
+            }.items():
+                largest = ratio.topk(max(1, len(ratio) // 1000)).values
+                yield dict(
+                    seed=head.run.seed,
+                    side=side,
+                    over=over,
+                    mean=ratio.mean(),
+                    median=ratio.median(),
+                    tail=largest.sum() / ratio.sum(),
+                )
+
+
+changes = chapter.image_study(ratios, **many)
+
+# %% tags=["hide-input"]
+report.table(
+    changes.rename(columns=dict(side="randomised", over="one ratio for")),
+    ["dataset", "randomised", "one ratio for"],
+    mean="Mean",
+    median="Median",
+    tail="Share of the sum in the top 0.1%",
+)
+
+# %% [markdown]
+# A vector of many logits is never near zero, so its mean and median agree. Single logits often are,
+# and then the mean of P-LC is {glue:text}`wild_mean`% while its median is
+# {glue:text}`wild_median`%. So the median is the figure to trust. But this may not be what happened
+# in the paper. Such a mean swings from seed to seed, as ours does, and the published ones hardly
+# vary, which looks more like a constant factor. We cannot tell from the text.
+#
+# ## A second head
+#
+# Tables 4 and 6 repeat [the OrthoP
+# comparison](orthop.ipynb#is-the-second-head-good-and-is-it-different). The head $f_\text{proj}$ is
+# trained with those 150 directions removed, and $f_\text{ind}$ on the same inputs as $f$, from
+# another seed.
+
+
+# %% tags=["hide-input"]
+def table_6(task, seeds, **options):
+    x, y = task.test.features, task.test.labels
+    for pair in report.seed_pairs(seeds):
+        f, f_ind = heads(task, seeds=pair, **options)
+        run = dict(vars(f.run), rank=paper_rank(f), device=options["device"])
+        row = dict(seed=run.pop("seed"), accuracy=ldsb.accuracy(f, task.test))
+        f_proj = ldsb.train_orthop(
+            task.train.features, task.train.labels, seeds=pair, cached=True, **run
+        ).members[1]
+        for name, g in (("independent", f_ind), ("projected", f_proj)):
+            row[f"accuracy_{name}"] = ldsb.accuracy(g, task.test)
+            row[f"logit_correlation_{name}"] = ldsb.logit_correlation(f(x), g(x), y)
+            row[f"mistake_diversity_{name}"] = ldsb.mistake_diversity(
+                f(x).argmax(1), g(x).argmax(1), y
+            )
+        yield row
+
+
+pairs = chapter.image_study(table_6, **many)
+
+# %% tags=["hide-input"]
+report.table(
+    pairs,
+    "dataset",
+    accuracy="Accuracy of f",
+    accuracy_projected="Of f_proj",
+    mistake_diversity_independent="Diversity, f_ind",
+    mistake_diversity_projected="Diversity, f_proj",
+    logit_correlation_independent="Correlation, f_ind",
+    logit_correlation_projected="Correlation, f_proj",
+    paper=imagenet_row(4, 6),
+)
+
+# %% [markdown]
+# As in the paper, the second head loses little accuracy, and differs from the first more than a new
+# seed does.
+#
+# ## Is that rank low?
+#
+# The paper takes 10 directions for 10 classes, and 150 for 1,000. Any linear rule for $c$ classes
+# reads at most $c - 1$, so the first figure is no surprise, while the second would be. To see where
+# one turns into the other, each seed draws $c$ classes at random, and we find the **sufficient
+# rank**: the fewest top directions that keep 95% of the accuracy when the rest is randomised. (The
+# paper's 150 keep about that much.) We do the same for a *linear probe*, which is a logistic
+# regression, and for the classifier that picks the nearest class mean.
+
+
+# %%
+def sufficient_rank(model, weights, test):
+    """The fewest top directions of `weights` whose P⊥-RA is 95% of the accuracy."""
+    top = ldsb.Subspace.top(weights, min(weights.shape))
+
+    def suffices(k):
+        result = ldsb.mixing_test(model, test, top.first(k))
+        return result["perp_randomized_accuracy"] >= 0.95 * result["accuracy"]
+
+    return 1 + bisect.bisect_left(range(1, top.rank), True, key=suffices)
+
+
+# %% tags=["hide-input"]
+def classifiers(task, **options):
+    """Three models, each with the weights whose rows span what it reads."""
+    (head,), x = heads(task, **options), task.train.features
+    yield "head", head, head.weights[0]
+    probe = LogisticRegression(tol=1e-5, max_iter=1000).fit(x, task.train.labels)
+    yield "linear probe", probe.decision_function, probe.coef_
+    means = task.train.class_means()
+    yield "nearest mean", geometry.nearest_mean(task.train), means - means.mean(0)
+
+
+def class_counts(task, counts, seeds, **options):
+    total = int(task.train.labels.max()) + 1
+    for seed in seeds:
+        order = torch.randperm(total, generator=torch.Generator().manual_seed(seed))
+        for c in sorted({min(c, total) for c in counts}):
+            part = task.only(order[:c])
+            for name, model, weights in classifiers(part, seeds=[seed], **options):
+                yield dict(
+                    seed=seed,
+                    classes=c,
+                    model=name,
+                    accuracy=ldsb.accuracy(model, part.test),
+                    rank=sufficient_rank(model, weights, part.test),
+                )
+
+
+needed = chapter.image_study(class_counts, counts=[2, 5, 10, 20, 50, 100, 200], **many)
+
+# %% tags=["hide-input"]
+limit = needed[needed.model == "head"].assign(rank=lambda t: t.classes - 1)
+report.plot(
+    pd.concat([needed, limit.assign(model="c − 1")]),
+    "classes",
+    "rank",
+    hue="model",
+    panel="dataset",
+    log="xy",
+    labels=("number of classes, c", "sufficient rank"),
+    alt="All three models need about c − 1 directions for few classes. For many, the "
+    "head needs the fewest. The next table has the values.",
+)
+
+# %% tags=["hide-input"]
+wide = needed.pivot(index=["dataset", "classes", "seed"], columns="model")
+wide.columns = [" ".join(names) for names in wide.columns]
+MODELS = needed.model.unique()
+report.table(
+    wide.reset_index(),
+    ["dataset", "classes"] if len(many["datasets"]) > 1 else "classes",
+    **{f"rank {name}": (f"Rank, {name}", ".0f") for name in MODELS},
+    **{f"accuracy {name}": f"Accuracy, {name}" for name in MODELS[:2]},
+)
+
+# %% [markdown]
+# With up to about twenty classes, the head's rank is **only as low as any classifier's**. Beyond
+# that it is **low for its task**: it needs fewer directions than either linear model, at nearly the
+# probe's accuracy. Two cautions apply. The stand-in has few pictures of each class, and a linear
+# model's rank depends on its penalty, which we left at scikit-learn's default.
+#
+# ## Deeper heads
+#
+# The paper's theory is for one hidden layer, but Figures 9 and 10 follow the ranks with two and
+# three. They use the feature-learning start of Yang and Hu (2021), which scales each layer so that
+# all of them keep learning at any width. We keep the settings that were tuned for one layer, and
+# 100 units in each.
+
+# %%
+deep = dict(
+    datasets=[x for x in chapter.datasets if x in DATASETS]
+    or ["imagenette", "waterbirds"],
+    recipes=report.tuned("rich"),
+    seeds=chapter.seeds,
+    steps=chapter.steps or 20_000,
+)
+
+
+def layer_ranks(task, **options):
+    for depth in (2, 3):
+        for head in heads(task, depth=depth, **options):
+            about, past = dict(seed=head.run.seed, depth=depth), head.history
+            for step, ranks in zip(past.steps, past.effective_rank, strict=True):
+                for layer, rank in enumerate(ranks, start=1):
+                    yield about | dict(layer=layer, step=step, rank=rank)
+
+
+layers = chapter.image_study(layer_ranks, **deep)
+
+# %% tags=["hide-input"]
+report.plot(
+    layers.assign(
+        layer="layer " + layers.layer.astype(str),
+        case=layers.dataset.map(report.named) + ", depth " + layers.depth.astype(str),
+    ).query("step > 0"),
+    "step",
+    "rank",
+    hue="layer",
+    panel="case",
+    log="xy",
+    labels=("training step", "effective rank"),
+    alt="The first layer loses rank first, and the later ones follow it to about the "
+    "same value. The next table has the final ranks.",
+)
+
+# %% tags=["hide-input"]
+CASE = ["dataset", "depth", "seed"]
+before, after = (
+    layers[layers.step == x].pivot(index=CASE, columns="layer", values="rank")
+    for x in (0, layers.step.max())
+)
+report.grid(
+    ["Final effective rank", "Layer 1", "Layer 2", "Layer 3"],
+    [
+        [f"{report.named(name)}, depth {depth}"]
+        + [report.spread(x[k], ".1f") if k <= depth else "" for k in (1, 2, 3)]
+        for (name, depth), x in after.groupby(CASE[:2])
+    ],
+)
+
+# %% [markdown]
+# Every layer collapses. The paper finds the effect weaker in the early layers. Here the first layer
+# falls *first*, and ends as low as the others. The later layers start with large random weights,
+# which weight decay takes time to wear away, so the order may depend on the decay and on the length
+# of training. The paper gives neither for these figures.
+#
+# ### Do deeper heads read only P?
+#
+# The paper leaves that open. It needs only the first layer, so we can ask it: take $P$ from that
+# layer's top singular directions, at the rank of Table 1.
+
+
+# %%
+def deep_mixing(task, ranks, **options):
+    for depth in (1, 2, 3):
+        for head in heads(task, depth=depth, **options):
+            P = ldsb.Subspace.top(head.weights[0], ranks[task.name])
+            test = ldsb.mixing_test(head, task.test, P, seed=head.run.seed)
+            yield dict(seed=head.run.seed, depth=depth, rank_p=P.rank, **test)
+
+
+ranks = report.published(1)["rank_p"].astype(int).to_dict()
+mixed = chapter.image_study(deep_mixing, ranks=ranks, **deep)
+
+# %% tags=["hide-input"]
+report.table(
+    mixed, ["dataset", "depth"], "rank_p", "accuracy", *RA, "perp_prediction_change"
+)
+
+# %% [markdown]
+# Yes: at most {glue:text}`deep_change`% of the predictions change, at any depth.
+#
+# ## On ImageNet itself
+#
+# Put ImageNet in `$LDSB_DATA/imagenet`, with a folder for each class under `train` and under `val`,
+# and run:
+#
+# ```bash
+# papermill notebooks/scale_and_depth.ipynb out.ipynb -p datasets imagenet
+# ```
+#
+# That takes the paper's width, steps, rates and rank, and gives the ImageNet claims below a
+# verdict. The deeper heads are read from the stored tables. [Speed](../book/speed.md#imagenet)
+# gives the memory and time that it needs.
+#
+# ## Claims
+
+
+# %% tags=["hide-input"]
+def appendix(keep, suffix, **about):
+    """The claims about ImageNet, for the data sets in `keep`."""
+    table, pair, last = (x[x.dataset.isin(keep)] for x in (ours, pairs, end))
+    kept = last["rank"] / start["rank"].mean()
+    first = about | dict(evidence="The rank, and the mixing test")
+    second = about | dict(evidence="A second head")
+    return [
+        report.Claim(
+            source="Figure 6" + suffix,
+            statement="The effective rank of W falls steeply with many classes too.",
+            published="a curve, with no figures given",
+            ours=report.by_dataset(last.assign(kept=kept), "kept")
+            + "% of the initial value is left" * len(last.head(1)),
+            rule="every seed ends below a quarter of the initial value, as for Figure 3a",
+            holds=report.rules.every_seed(last, kept < 1 / 4),
+            **first,
+        ),
+        report.rules.predictions(table, 5, source="Table 5" + suffix, **first),
+        report.rules.logits(table, 5, source="Table 5" + suffix, **first),
+        report.rules.remainder(pair, 4, source="Table 4, last row" + suffix, **second),
+        *report.rules.diversity(pair, 6, source="Table 6" + suffix, **second),
+    ]
+
+
+def of_depth(depth, figure):
+    """The two claims that the paper makes of each of Figures 9 and 10."""
+    old, new = (x.xs(depth, level="depth") for x in (before, after))
+    share, rows = (new / old).max(axis=1), new.reset_index()
+    about = dict(source=figure, published="curves", evidence="Deeper heads")
+    return [
+        report.Claim(
+            statement=f"With {depth} hidden layers, every layer's effective rank falls.",
+            ours="the most that a layer keeps, in per cent: "
+            + report.by_dataset(rows.assign(share=share.to_numpy()), "share"),
+            rule="for every seed, each layer ends below a quarter of its initial value",
+            holds=(share < 1 / 4).groupby("dataset").all(),
+            **about,
+        ),
+        report.Claim(
+            statement=f"With {depth} hidden layers, it falls less in the early ones.",
+            ours=f"first layer: {report.by_dataset(rows, 1, '.1f')}. "
+            f"Last: {report.by_dataset(rows, depth, '.1f')}",
+            rule="for every seed, the first layer ends at a higher rank than the last",
+            holds=(new[1] > new[depth]).groupby("dataset").all(),
+            **about,
+        ),
+    ]
+
+
+most = needed[needed.classes == needed.classes.max()].groupby("model")["rank"].mean()
+wild = changes[(changes.side == "P") & (changes.over == "each logit")]
+deeper = mixed[mixed.depth > 1]
+report.glue(
+    width=f"{many['width']:,}",
+    steps=f"{many['steps']:,}",
+    classes=needed.classes.max(),
+    head_rank=f"{most['head']:.0f}",
+    probe_rank=f"{most['linear probe']:.0f}",
+    first_rank=f"{start['rank'].mean():.0f}",
+    least_rank=f"{history['rank'].min():.0f}",
+    last_rank=f"{end['rank'].mean():.0f}",
+    wild_mean=f"{100 * wild['mean'].mean():,.0f}",
+    wild_median=f"{100 * wild['median'].mean():,.0f}",
+    deep_change=f"{100 * mixed.perp_prediction_change.max():.2f}",
+)
+is_recipe = (many["width"], many["steps"]) == (2_000, 20_000)
+whole_set = (ours.dataset == "imagenet") & (ours.classes == 1000) & is_recipe
+real = list(ours.dataset[whole_set])
+stand_ins = list(ours.dataset[~whole_set])
+report.claims(
+    *appendix(real, "", untested="it needs ImageNet, at the paper's size"),
+    *(appendix(stand_ins, ", on a stand-in") if stand_ins else []),
+    *of_depth(2, "Figure 9"),
+    *of_depth(3, "Figure 10"),
+    report.rules.predictions(
+        deeper,
+        1,
+        source="Past the paper",
+        statement="A few directions decide a deeper head's predictions too.",
+        published="left open",
+        evidence="Do deeper heads read only P?",
+    ),
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Two vectors of logits have the same length and nothing to do with each other. What logit
+# change do you expect between them? Compare it with our P-LC.
+
+# %% tags=["hide-cell"]
+report.Text(
+    "In many dimensions they are nearly orthogonal, so their difference is √2 times as "
+    f"long as either: {2**0.5:.0%}. We measured {ours.p_logit_change.mean():.0%}. To "
+    "reach the published value, mixing would have to lengthen the logits 2,000 times."
+)
+
+# %% [markdown]
+# **2.** How can a head tell $c$ classes apart with far fewer than $c - 1$ directions? Build a
+# classifier for 200 classes that reads two.
+
+# %% tags=["hide-cell"]
+angles = torch.arange(200, dtype=torch.float64) * 2 * torch.pi / 200
+circle = ldsb.Dataset(torch.stack([angles.cos(), angles.sin()], 1), torch.arange(200))
+score = ldsb.accuracy(geometry.nearest_mean(circle), circle)
+report.Text(
+    f"Put the classes round a circle, and the nearest mean gets {score:.0%}. So c − 1 is "
+    "only an upper limit. What fewer directions cost is margin: the classes crowd together."
+)
