@@ -12,7 +12,7 @@
 # # Audit your own classifier
 #
 # **Does your classifier read only a few directions of its input, when others would do as well?**
-# Three lines find out.
+# Three lines find out. Give them rows that the classifier was not trained on.
 #
 # ```python
 # import ldsb_lib as ldsb
@@ -24,8 +24,9 @@
 # {glue:text}`problems` problems whose answers we planted, the audit was right {glue:text}`right`
 # times.
 #
-# To get this page for your own table, arrays or folder of pictures, run the line below. It also
-# leaves the report in the current folder, as `mine-audit.html` and `mine-audit.json`.
+# To get this page for your own table, arrays or folder of pictures, run the line below. It takes no
+# model, so it trains a small one, a *quick head*, and audits that. It also leaves the report in the
+# current folder, as `mine-audit.html` and `mine-audit.json`.
 #
 # ```bash
 # papermill notebooks/audit.ipynb out.ipynb -p data mine.csv -p label species
@@ -106,11 +107,12 @@ if reading and not chapter.data:
 # third of each class and asks three questions of those rows. The first "no" decides the verdict.
 #
 # 1. **Does the model know anything?** Its skill must be at least 0.1, and three standard errors
-#    above chance. If not, it is `uninformative`.
+#   above chance. If not, it is `uninformative`.
 # 2. **Does a small subspace $P$ carry its predictions?** At most 5% of them may change when
-#    $P_\perp$ comes from another row. If no small $P$ passes, it is `not-low-dimensional`.
+#   $P_\perp$ comes from another row (fewer, for a model that nearly always gives one answer). If no
+#   small $P$ passes, it is `not-low-dimensional`.
 # 3. **Would the rest do as well?** A new head on $P_\perp x$ must reach 80% of the model's skill.
-#    If not, there is `no-alternative`. If it does, the verdict is `simplicity-bias`.
+#   If not, there is `no-alternative`. If it does, the verdict is `simplicity-bias`.
 #
 # *Skill* is the mean of the classes' accuracies, rescaled so that chance is 0 and perfect is 1.
 # *Small* is a rank of at most a tenth of the columns, or the number of classes if that is larger.
@@ -170,22 +172,23 @@ if chapter.data or chapter.save:
         print("Saved", path.resolve())
 
 # %% [markdown]
-# Read it from the bottom up. The groups say whether anyone is harmed: look for a class that the
-# model gets wrong in one group only. The columns and the examples say what $P$ is: if its two ends
-# differ in something that should not matter, that is the shortcut. The verdict adds that the model
-# reads little else, and whether it could have.
+# Read it from the bottom up. *Groups* are any sorting of the rows that you supply, here stained and
+# clean. They say whether anyone is harmed: look for a class that the model gets wrong in one group
+# only. The columns and the examples say what $P$ is: if its two ends differ in something that
+# should not matter, that is the shortcut. The verdict adds that the model reads little else, and
+# whether it could have.
 #
 # ## How often is it right?
 #
 # We can only score the audit where we know the answer, so we build problems from three kinds of
 # signal. *Clusters* put each class at a corner of its own, where a linear model finds it. *Rings*
 # put each class at its own distance from the centre of a plane, where a linear model cannot.
-# *Spread* gives each class its own variance in every column, so that no few directions suffice.
-# The other columns are noise. The seed draws the sizes, the classes' shares, the unit, the origin
-# and, except for trees, a rotation.
+# *Spread* gives each class its own variance in every column, so that no few directions suffice. We
+# add the tour's independent features, and random labels. The other columns are noise. The seed
+# draws the sizes, the classes' shares, the unit, the origin and, except for trees, a rotation.
 
 
-# %%
+# %% tags=["hide-input"]
 def plant(signals, rng, *, rotate):
     n, d = rng.integers(1800, 3000), rng.integers(20, 50)
     classes = 2 if signals in ("independent features", "spread") else rng.integers(2, 5)
@@ -304,7 +307,7 @@ picture
 #   The first exercise shows a model with no shortcut that still meets the definition.
 #
 # If the groups do show harm, removing all of $P$ is a blunt cure, since $P$ can mix the shortcut
-# with the real signal. [The repair](repair.ipynb) removes the shortcut alone.
+# with the real signal. [The repair](repair.ipynb) tries to discount the shortcut alone.
 #
 # ## Claims
 
@@ -326,7 +329,7 @@ report.claims(
         source="Definition 1.1, as a test",
         evidence="How often is it right?",
         statement="The three conditions can be checked for a given model and data set.",
-        published="a general method is said to be missing (Section 1); no figures",
+        published="a general method is said to be missing (Section 1); no numbers",
         ours=f"{outcomes.right.sum()} right verdicts in {len(outcomes)} planted problems, and "
         f"{(~noise.right).sum()} false alarms in {len(noise)} with random labels",
         rule="at least 95% of the verdicts are right, and random labels are always uninformative",

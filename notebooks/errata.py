@@ -19,8 +19,10 @@
 # These notes refer to the **anonymous version of *Simplicity Bias in 1-Hidden Layer Neural
 # Networks* that was submitted for double-blind review**, and use its numbering. Later versions may
 # have mended any of them. We read text extracted from the PDF, and leave out whatever the
-# extraction could have caused, such as the reach of a root sign. As in the chapters,
-# $\rho = \sqrt{1 + \gamma^2}$.
+# extraction could have caused, such as the reach of a root sign. As in the chapters, $\rho =
+# \sqrt{1 + \gamma^2}$. Other symbols are the paper's, so keep it beside you. In particular $\phi$
+# is the ReLU; in A.2, $g$ and $h$ are functions of the first coordinate $\zeta$, the $\beta_i$ are
+# values of $\kappa$ between points of $D$, and $\xi$ is built from them.
 
 # %% tags=["parameters", "hide-input"]
 device = None  # cpu, cuda or auto; this page's small arrays stay on the CPU
@@ -58,7 +60,7 @@ def show(header, rows):
 # three, since each mixed margin is positive.
 
 
-# %%
+# %% tags=["hide-input"]
 def without_bias(dot, xx, zz):
     """The NTK of the weights alone, and twice the chance that a neuron fires on both."""
     u = np.clip(dot / np.sqrt(xx * zz), -1, 1)

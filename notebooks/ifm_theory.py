@@ -17,9 +17,9 @@
 # of all networks with one hidden layer has just two kinds of neuron, and both ignore every other
 # coordinate. This is Theorem 4.1 of Morwani et al.
 #
-# We prove it, watch finite networks arrive there, and then go past the theorem: the bias survives
-# down to $\gamma = 1/\sqrt{11}$, and below that it can fail. Everything is computed when the page
-# runs, here with γ = {glue:text}`gamma` and d = {glue:text}`d`.
+# We sketch the proof, watch finite networks arrive there, and then go past the theorem: the bias
+# survives down to $\gamma = 1/\sqrt{11}$, and below that it can fail. Everything is computed when
+# the page runs, here with γ = {glue:text}`gamma` and d = {glue:text}`d`.
 
 # %% tags=["parameters", "hide-input"]
 gamma = 2.0  # half the gap along the linear coordinate, from 0 to 100
@@ -43,7 +43,8 @@ gamma, d, seeds = chapter.gamma, chapter.d, range(3)
 # ## The data
 #
 # In an *independent features model* (IFM), the coordinates of $x$ are drawn independently once the
-# label $y = \pm 1$ is known. The paper's Section 4.1 adds three conditions.
+# label $y = \pm 1$ is known. From here on $x_1, x_2, \dots$ are the *coordinates* of one point, and
+# not two points as in the tour. The paper's Section 4.1 adds three conditions.
 #
 # 1. **One coordinate is linear.** Always $y\,x_1 \ge \gamma$, and both classes reach that edge.
 # 2. **No other is.** On every other coordinate, negatives can be $0$ and positives can be $-1$ or
@@ -78,8 +79,9 @@ theory_figures.supports(
 # sphere, and its *mass* $\lVert\theta\rVert^2$. Scale the masses to sum to one, and a network of
 # any width becomes a distribution $\nu$ on the sphere:
 #
-# $$f(\nu, x) = \mathbb{E}_{\theta \sim \nu}\, a\,\mathrm{relu}(w \cdot x + b), \qquad
-# \mathrm{margin}(\nu) = \min_{(x, y)}\, y f(\nu, x).$$
+# $$f(\nu, x) = \mathbb{E}_{\theta \sim \nu}\, a\,\mathrm{relu}(w \cdot x + b),$$
+#
+# $$\mathrm{margin}(\nu) = \min_{(x, y)}\, y f(\nu, x).$$
 #
 # Once every point is classified correctly, the logistic loss can always be lowered by growing the
 # total mass $M$, so $M$ grows without end. The loss is then close to
@@ -96,20 +98,21 @@ theory_figures.supports(
 #
 # $$\theta_\pm = \frac{1}{\sqrt2}\left(\pm\frac{\gamma}{\rho}\,e_1,\ \frac1\rho,\ \pm1\right).$$
 #
-# Each points straight at its own class in the plane of $(x_1, 1)$. Because $\gamma \ge 1$, it is
+# Here $e_1$ is the first axis. Call a neuron *positive* or *negative* by the sign of its $a$. Each
+# atom points straight at its own class in the plane of $(x_1, 1)$. Because $\gamma \ge 1$, it is
 # silent on the other class. The margin is $\rho/4$, met at $y\,x_1 = \gamma$.
 #
 # To rule out every other network at once, weigh the points of $D$: let $p^*$ give half of its
 # weight to the negative and share the rest among the positives. A minimum is at most an average, so
 #
-# $$\mathrm{margin}(\nu) \le \mathbb{E}_{p^*}\, y f(\nu, x) = \mathbb{E}_{\nu}\, g(\theta)
-# \le \max_\theta g(\theta),$$
+# $$\begin{aligned} \mathrm{margin}(\nu) &\le \mathbb{E}_{p^*}\, y f(\nu, x) \\
+# &= \mathbb{E}_{\nu}\, g(\theta) \le \max_\theta g(\theta), \end{aligned}$$
 #
 # where $g(\theta)$ is what a single neuron earns on average. With independent random signs
 # $\sigma_i$, and $X = \sum_{i \ge 2} \sigma_i w_i$,
 #
-# $$g(\theta) = \frac a2 \Big(\mathbb{E}\,\mathrm{relu}(\gamma w_1 + b + X)
-# - \mathrm{relu}(b - \gamma w_1)\Big).$$
+# $$\begin{aligned} g(\theta) = \frac a2 \Big(&\mathbb{E}\,\mathrm{relu}(\gamma w_1 + b + X) \\
+# &- \mathrm{relu}(b - \gamma w_1)\Big). \end{aligned}$$
 #
 # If $g$ never exceeds $\rho/4$, then $\nu^*$ is optimal, and $g$ is its *certificate* (Lemma A.2).
 # If $g$ reaches $\rho/4$ only at $\theta_\pm$, any mass elsewhere loses margin, so $\nu^*$ is
@@ -129,7 +132,7 @@ theory_figures.supports(
 # For $d = 2$ the proof fits in a picture. Scale $(w_1, w_2, b)$ to unit length and look down on
 # that sphere: the rim holds the neurons that ignore $x_2$, and the centre those that read nothing
 # else. The hidden half is a mirror image, and changing the sign of $a$ changes the sign of $g$.
-# This section uses γ = {glue:text}`covered`, which is never below 1.
+# This section uses γ = {glue:text}`covered`, the chapter's parameter, raised to 1 if it is smaller.
 
 # %% tags=["hide-input"]
 covered = max(gamma, 1.0)  # this section keeps to the theorem's range
@@ -171,9 +174,9 @@ theory_figures.curves(
 # and with $a$ free. For Lemma A.5, which says that a symmetric $X$ of variance $V$ has
 #
 # $$\mathbb{E}\,[X\,1\{X \ge \alpha\}] \le
-# \sqrt{\tfrac V2 \min\left(\tfrac12, \tfrac{V}{2\alpha^2}\right)} \quad \text{for } \alpha > 0,$$
+# \sqrt{\tfrac V2 \min\left(\tfrac12, \tfrac{V}{2\alpha^2}\right)}$$
 #
-# we draw 20,000 symmetric laws on six points, each with its own $\alpha$.
+# for every $\alpha > 0$, we draw 20,000 symmetric laws on six points, each with its own $\alpha$.
 
 # %%
 x, y = rich.point_masses(d, covered)
@@ -363,7 +366,7 @@ usual = "perp_randomized_accuracy", "p_randomized_accuracy", "perp_logit_change"
 report.table(mixed, "trained on", "accuracy", *usual, second="Second network")
 
 # %% [markdown]
-# All figures are in per cent. P⊥-LC is the relative change in the output itself when $P_\perp$ is
+# All numbers are in per cent. P⊥-LC is the relative change in the output itself when $P_\perp$ is
 # randomised, which the theorem puts at zero.
 #
 # ## The price
@@ -435,10 +438,12 @@ theory_figures.curves(
 # $\gamma^2 / 2\rho$. Is that the end of simplicity bias? The same certificate says no.
 #
 # The negative point weighs as much as all the positives, so a positive neuron never gains by firing
-# on it. Suppose that it is silent there. Let $c$ be the largest $\gamma w_1 + b$ that a unit
-# $(w_1, b)$ can then reach: $\rho$ if $\gamma \ge 1$, and otherwise $2\gamma/\rho$, with the ReLU's
-# kink on the negative point. If the neuron fires on a fraction $s$ of the positives, the
-# Cauchy–Schwarz inequality, used once for the tail of $X$ and once to divide the weight, gives
+# on it. Suppose that it is silent there. Let $c$ be the largest $\gamma w_1 + b$ that a unit $(w_1,
+# b)$ can then reach: $\rho$ if $\gamma \ge 1$, and otherwise $2\gamma/\rho$, with the ReLU's kink
+# on the negative point. If the neuron fires on a fraction $s$ of the positives, its mean output on
+# them is $s(\gamma w_1 + b)$ plus the mean of $X$ over those that it fires on. By the
+# Cauchy–Schwarz inequality that last part is at most $\sqrt{V \min(s, 1 - s)/2}$, where $V$ is the
+# squared weight on the other coordinates. The best division of the weight then gives
 #
 # $$g \le \tfrac14 \sqrt{s^2 c^2 + \tfrac12 \min(s, 1 - s)}.$$
 #
@@ -451,7 +456,7 @@ theory_figures.curves(
 # |---|---|---|
 # | $\gamma \ge 1$ | $\nu^*$ | $\rho/4$ |
 # | $1/\sqrt{11} < \gamma \le 1$ | $(\pm e_1/\rho,\ \gamma/\rho,\ \pm1)/\sqrt2$ | $c/4$ |
-# | $\gamma < 1/\sqrt{11}$ | three atoms, using a second coordinate | $pG/2$ |
+# | $\gamma < 1/\sqrt{11}$ | three atoms, using a second coordinate | $pG/2$, with $p$ as below |
 #
 # In the last range the positive neurons come in a pair, with opposite weights on the second
 # coordinate, so that one of them fires on each positive. The certificate must shift weight from the
@@ -509,14 +514,14 @@ theory_figures.curves(
 
 # %% tags=["hide-input"]
 report.grid(
-    ["γ", "d", "Formula", "Program within 0.0001", "Its linear share"],
+    ["γ", "d", "Formula", "Program within 0.0001", "Its linear share, %"],
     [
         (
             f"{r.gamma:g}",
             r.d,
             f"{r.formula:.4f}",
             "yes" if r.agrees else "**no**",
-            f"{r.share:.1f}",
+            f"{10 * round(10 * r.share)}" if r.share < 0.99 else "above 99",
         )
         for r in lp.itertuples()
     ],
@@ -553,7 +558,7 @@ report.claims(
         source="Figure 2",
         evidence="The data",
         statement="In an IFM one coordinate is linear, and others separate the classes too.",
-        published="an illustration, with no figures",
+        published="an illustration, with no numbers",
         ours=f"the classes are {gap:.2f} apart on the first coordinate, and positives "
         f"flank negatives without overlap on {others.sum()} of the other {len(others)}",
         rule="in our sample the gap is at least 2γ, and every other coordinate is like that",

@@ -12,10 +12,10 @@
 # # Real images, lazy regime
 #
 # **If a head's weights keep their high rank, can it still read only a few directions?** Yes. Lazy
-# heads end with an effective rank of at least {glue:text}`least_rank`, yet a search finds a few
-# directions outside which a picture can be swapped for another, and at most
-# {glue:text}`worst_change`% of the predictions change. This is Table 2 of Morwani et al., and our
-# verdict on it is *{glue:text}`verdict`*. The page also holds the tuning grid that every image
+# heads end with an effective rank of {glue:text}`least_rank` or more, well above the rank that they
+# read: a search finds a few directions outside which a picture can be swapped for another, and at
+# most {glue:text}`worst_change`% of the predictions change. This is Table 2 of Morwani et al., and
+# our verdict on it is *{glue:text}`verdict`*. The page also holds the tuning grid that every image
 # chapter uses.
 
 # %% tags=["parameters", "hide-input"]
@@ -48,8 +48,8 @@ chapter = report.Chapter(
 # each unit, so its first layer $W$ keeps much of its random start. The paper therefore finds $P$ by
 # a search, with the head $f$ frozen:
 #
-# $$\min_P\; \mathbb E\,\big[\, \mathcal L(f(Px),\, y) + \lambda\, \mathcal L(f(P_\perp x),\,
-# \text{uniform})\,\big].$$
+# $$\begin{aligned} \min_P\; \mathbb E\,\big[\, &\mathcal L(f(Px),\, y) \\
+# &+ \lambda\, \mathcal L(f(P_\perp x),\, \text{uniform})\,\big]. \end{aligned}$$
 #
 # Here $\mathcal L$ is the cross entropy. The first term asks that $P$ be enough for the label $y$,
 # and the second that the rest leave the head undecided. `ldsb.fit_subspace` runs Adam on the
@@ -127,7 +127,8 @@ report.grid(
 # %% [markdown]
 # Each cell is the validation accuracy in per cent, with the final effective rank of $W$ in
 # brackets. Winners are in bold. Within one regime and data set the accuracies span at most
-# {glue:text}`span` points, so the choice is close to arbitrary; the ranks differ far more.
+# {glue:text}`span` points. So every setting ties, and the tie-break picks the winners; the ranks
+# differ far more.
 #
 # Does any verdict depend on it? Here are the rules of this chapter and [the rich
 # one](rich_empirics.ipynb#claims), applied to all eight settings. A count of 8 or 0 means that the
@@ -154,6 +155,9 @@ report.table(
 )
 
 # %% [markdown]
+# Only one does: whether a lazy head on Waterbirds keeps its rank. Most settings do, but not the one
+# that the tie-break picks, and that is why Figure 3b is only partly reproduced below.
+#
 # ## The weights keep much of their rank
 #
 # From here on each data set has its winning setting. This is the paper's Figure 3b.
@@ -191,7 +195,8 @@ report.plot(
 # %% [markdown]
 # The rank starts at about {glue:text}`first_rank` and ends at: {glue:text}`last_rank`. How far it
 # falls depends on the setting, as the grid shows: a larger rate and weight decay both lower it, and
-# on Waterbirds the winning setting takes it below our line for "high".
+# on Waterbirds the winning setting takes it below a quarter of its start, which is our line for
+# "high".
 #
 # ## The mixing test
 #
@@ -236,8 +241,10 @@ report.table(wide.reset_index(), "dataset", **{name: name for name in wide})
 # %% [markdown]
 # The search works, but on these features it is not needed: the top singular directions of $W$ do as
 # well or better. What a lazy head has learned stands out of its random start, even while that start
-# keeps the effective rank up (see the first exercise). On Waterbirds the class means and PCA miss
-# much of what the head reads.
+# keeps the effective rank up (see the first exercise). So these heads are only partly lazy. Unlike
+# the networks of [the theory](lazy_ntk.ipynb#a-real-network-trained-lazily), they are not scaled up
+# to keep their weights still. On Waterbirds the class means and PCA miss much of what the head
+# reads.
 #
 # ## Does the answer depend on λ, or on the rank?
 #
@@ -347,7 +354,7 @@ report.claims(
         source="Figure 3b",
         evidence="The weights keep much of their rank",
         statement="The effective rank of W stays high in lazy training.",
-        published="curves, with no figures given",
+        published="curves, with no numbers given",
         ours=f"from {first:.0f} to: " + report.by_dataset(last, "rank", ".1f"),
         rule="every seed keeps a quarter of the initial value, which is the line that a "
         "rich head must fall below",

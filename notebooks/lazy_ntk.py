@@ -45,11 +45,11 @@ gamma, d, few, seeds = chapter.gamma, chapter.d, min(chapter.d, 6), range(3)
 # If the weights $\theta$ stay close to their start, the output changes linearly with them, and
 # training fits a linear model whose features are the gradients $\nabla_\theta f(x)$. Their inner
 # product is the *neural tangent kernel* (NTK). At infinite width it is no longer random (**Theorem
-# 3.2**, from Bietti and Mairal, 2019). With $\tilde x = (x, 1)$, so that the bias is one more
+# 3.2**, from Bietti and Mairal, 2019). With $\bar x = (x, 1)$, so that the bias is one more
 # weight,
 #
-# $$K(x, z) = \lVert\tilde x\rVert\,\lVert\tilde z\rVert\,
-# \kappa\big(\cos(\tilde x, \tilde z)\big),$$
+# $$K(x, z) = \lVert\bar x\rVert\,\lVert\bar z\rVert\,
+# \kappa\big(\cos(\bar x, \bar z)\big),$$
 #
 # $$\kappa(u) = \frac{2u\,(\pi - \arccos u) + \sqrt{1 - u^2}}{\pi}.$$
 #
@@ -127,8 +127,9 @@ report.table(widest, "start", error="Distance at width 100,000, %")
 # Let $k_{++}$, $k_{+-}$ and $k_{--}$ be the mean kernel within and between the classes. Asking for
 # $f = 1$ on the positives and $f = -1$ on the negative gives
 #
-# $$A = \frac{k_{--} + k_{+-}}{k_{++}k_{--} - k_{+-}^2}, \qquad
-# B = -\frac{k_{++} + k_{+-}}{k_{++}k_{--} - k_{+-}^2}.$$
+# $$A = \frac{k_{--} + k_{+-}}{k_{++}k_{--} - k_{+-}^2},$$
+#
+# $$B = -\frac{k_{++} + k_{+-}}{k_{++}k_{--} - k_{+-}^2}.$$
 #
 # If $A > 0 > B$, every point pulls towards its own label and sits on the margin, which is the
 # condition for the optimum. That all points are support vectors is **Claim A.7**.
@@ -222,14 +223,16 @@ explorer(
 #
 # $$f_+(\zeta) \to 1 + \frac{\pi\gamma\,(\zeta - \gamma)}{(2\pi - 1)\,\rho^2},$$
 #
-# $$f_-(\zeta) \to \frac{\sqrt{1 + \zeta^2}}{(2\pi - 1)\,\rho}
-# \left[1 - \pi\,\kappa\left(\frac{1 - \gamma\zeta}{\rho\sqrt{1 + \zeta^2}}\right)\right].$$
+# $$f_-(\zeta) \to \frac{\sqrt{1 + \zeta^2}}{(2\pi - 1)\,\rho}\,\big(1 - \pi\,\kappa(u)\big),$$
+#
+# where $u = (1 - \gamma\zeta) / (\rho\sqrt{1 + \zeta^2})$ is the cosine with the negative point.
 #
 # The dimension has gone: a billion coordinates defend the label hardly better than a million. The
 # zeros are
 #
-# $$\zeta_+ = -\left(1 - \frac1\pi\right)\gamma - \frac{2 - 1/\pi}{\gamma}, \qquad
-# \zeta_- = \frac1\gamma.$$
+# $$\zeta_+ = -\left(1 - \frac1\pi\right)\gamma - \frac{2 - 1/\pi}{\gamma},$$
+#
+# $$\zeta_- = \frac1\gamma.$$
 #
 # Theorem 4.2 needs $\zeta_- < \gamma$, which is $\gamma > 1$, and $\zeta_+ > -\gamma$, which is
 # $\gamma > \sqrt{2\pi - 1}$. The paper's proof has the first formula as a one-sided bound. That it
@@ -267,10 +270,10 @@ theory_figures.curves(
 #
 # ### Where the theorem holds
 #
-# The map shows the smaller of $-f_+(-\gamma)$ and $f_-(\gamma)$. Theorem 4.2's conclusion holds
-# where that is positive: in the blue, above the solid line. The proof covers only the part of the
-# dashed wedge where $d$ is large and $\gamma/\sqrt d$ small. At finite $d$, the map is numerical
-# evidence and not a proof. The table closes in on the threshold.
+# The map shows the *worst mixed margin*, the smaller of $-f_+(-\gamma)$ and $f_-(\gamma)$. Theorem
+# 4.2's conclusion holds where that is positive: in the orange, above the solid line. The proof
+# covers only the part of the dashed wedge where $d$ is large and $\gamma/\sqrt d$ small. At finite
+# $d$, the map is numerical evidence and not a proof. The table closes in on the threshold.
 
 # %%
 ds, gammas = np.unique(np.geomspace(2, 1e8, 30).astype(int)), np.geomspace(0.2, 100, 45)
@@ -374,7 +377,7 @@ report.table(
 # prediction and beside a rich network of width 64, on the same data. In the rich regime, once
 # $\gamma > 1/\sqrt{11}$, the two curves merge, because the weights have left the other coordinates.
 # In the lazy regime they stay apart, and the weights still look random, with $1/d$ of their square
-# on $x_1$: a lazy network's bias cannot be read from its weight matrix.
+# on $x_1$: the bias of so lazy a network cannot be read from its weight matrix.
 
 # %% tags=["hide-input"]
 panels = {"width 16,384": "lazy network", "rich": "rich network"}

@@ -13,10 +13,10 @@
 #
 # **If a head ignores most directions, can a second head use them, and does the pair do better?** It
 # can use them: it comes within {glue:text}`largest_drop` points of the first head's accuracy, and
-# makes other mistakes. But the paper's claim that the pair stands up better to noise gets the
-# verdict *{glue:text}`robust`* on our features. The gain appears only when the first head has left
-# most of the distance between the classes unused, and a classifier with nothing to train does about
-# as well or better.
+# makes somewhat different mistakes. But the paper's claim that the pair stands up better to noise
+# gets the verdict *{glue:text}`robust`* on our features. The gain appears only when the first head
+# has left most of the distance between the classes unused, and a classifier with nothing to train
+# does about as well or better.
 
 # %% tags=["parameters", "hide-input"]
 datasets = ["b-imagenette", "imagenette", "waterbirds", "mnist-cifar"]
@@ -54,8 +54,9 @@ chapter = report.Chapter(
 # `ldsb.train_orthop` trains one member for each seed that it is given; [the library's
 # page](../book/library.md#orthop-ensembles) shows how to use and save one. Here $f_\text{proj}$ and
 # $f_\text{ind}$ share their seed, so the projection is all that differs. The heads are rich ones,
-# with the [tuned settings](lazy_empirics.ipynb#the-tuning-grid) and the paper's ranks. Whatever
-# `datasets` lists, the boundaries need Waterbirds or b-Imagenette, and the last study Imagenette.
+# with the [tuned settings](lazy_empirics.ipynb#the-tuning-grid) and the paper's ranks. (Two studies
+# need particular sets, and load them even if you leave them out of `datasets`: Waterbirds for the
+# boundaries, and Imagenette for the last.)
 
 # %%
 settings = dict(
@@ -83,9 +84,8 @@ def ensembles(task, recipes, ranks, seeds, steps, device, members=2):
 #
 # Two measures say how different a second head is from $f$.
 #
-# - **Mistake diversity** is one minus the mistakes that both make, divided by the mistakes of the
-#   better one. It is 0 when the other head repeats every one of those mistakes, and undefined when
-#   a head makes none.
+# - **Mistake diversity** is 1 − (mistakes that both make) / (mistakes of the better one). It is 0
+#   when the other head repeats every one of those mistakes, and undefined when a head makes none.
 # - **Logit correlation** takes each head's margin for the true class (its logit, less the mean of
 #   the others), correlates the two within each class, and averages over the classes.
 
@@ -211,8 +211,8 @@ report.table(
 )
 
 # %% [markdown]
-# The boundary of $f$ is straight, and that of $f_\text{proj}$ is not. With the one direction that
-# separates the classes best taken away, the second head needs more than one.
+# The boundary of $f$ is straight, and that of $f_\text{proj}$ is not. With the directions that
+# separate the classes best taken away, one is no longer enough.
 #
 # ## Gaussian noise
 #
@@ -310,19 +310,20 @@ explorer(
 #
 # ## Why, and when it helps
 #
-# These heads are nearly linear, so picture one as a hyperplane with normal $w$. Noise moves a point
-# along $w$ by the same σ whichever way $w$ points, so all that matters is how far the points lie
-# from the plane. The two class means, with difference $\Delta$, are $\lVert\Delta\rVert\, c$ apart
-# along $w$, where $c = \cos(w, \Delta)$. Call $c$ the model's **alignment**. The nearest class mean
-# has $c = 1$, the most possible. A trained head gives up alignment to get the last clean examples
-# right.
+# Picture a head as a hyperplane with normal $w$: a good likeness of $f$, and a rough one of
+# $f_\text{proj}$. Noise moves a point along $w$ by the same σ whichever way $w$ points, so all that
+# matters is how far the points lie from the plane. The two class means, with difference $\Delta$,
+# are $\lVert\Delta\rVert\, c$ apart along $w$, where $c = \cos(w, \Delta)$. Call $c$ the model's
+# **alignment**. The nearest class mean has $c = 1$, the most possible. A trained head gives up
+# alignment to get the last clean examples right.
 #
 # $f$ and $f_\text{ind}$ find the same $w$, so averaging them changes nothing. $f$ and
 # $f_\text{proj}$ have orthogonal normals, with alignments $c_1$ and $c_2$. If training gives both
 # the same mean margin, each normal's length is proportional to $1/c$, and their average has
 #
-# $$c = \frac{2}{\sqrt{1/c_1^2 + 1/c_2^2}}, \qquad\text{which exceeds } c_1 \text{ only if }\;
-# c_2 > c_1/\sqrt 3 .$$
+# $$c = \frac{2}{\sqrt{1/c_1^2 + 1/c_2^2}},$$
+#
+# which exceeds $c_1$ only if $c_2 > c_1/\sqrt 3$.
 #
 # So OrthoP should gain when $f$ leaves much of $\Delta$ unused, and lose when the second head is
 # left with scraps, because that head's long normal then dominates the average. To test this we
@@ -486,7 +487,8 @@ report.table(
 # %% [markdown]
 # The conclusions of both tables survive at about the paper's accuracy. The logit changes are still
 # far below the published ones, so the number of mistakes does not explain that gap. Nor does this
-# show why the paper's accuracies are lower than ours: it only imitates their level.
+# show why the paper's accuracies are lower than ours: it only imitates their level. We did not
+# repeat the noise experiment at this size.
 #
 # ## Claims
 

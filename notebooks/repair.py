@@ -84,9 +84,9 @@ report.glue(
 
 # %% [markdown]
 # Logistic regression gets {glue:text}`digits_plain`% of the test digits right, and the repair
-# {glue:text}`digits_repaired`%. It was not told about the stamp, yet its guess at the shortcut is
-# the stamp in {glue:text}`digits_found`% of the training rows. On rows like those, where the stamp
-# helps, it expects to lose {glue:text}`digits_cost` points.
+# {glue:text}`digits_repaired`%. The repair was not told about the stamp, yet its guess at the
+# shortcut is the stamp in {glue:text}`digits_found`% of the training rows. On rows like those,
+# where the stamp helps, it expects to lose {glue:text}`digits_cost` points.
 #
 # | After `fit` | Holds |
 # |---|---|
@@ -104,8 +104,9 @@ report.glue(
 # ## How it works
 #
 # OrthoP removes the whole subspace that a head reads, and on Waterbirds that holds the bird as well
-# as the background. The repair tries to discount the background alone. Its one tool is ridge
-# regression, which gives in closed form the score that each row would get if it were left out.
+# as the background. The repair tries to discount the background alone: we call that the
+# *attribute*. Its one tool is ridge regression, which gives in closed form the score that each row
+# would get if it were left out.
 #
 # 1. **Guess the attribute.** Score the rows for their labels, give each row the label that its
 #    held-out score suggests, and repeat until nothing changes. The labels drift to the split that
@@ -147,7 +148,7 @@ report.glue(
 # validation rows, where the rare groups are larger.
 
 
-# %%
+# %% tags=["hide-input"]
 def logistic(rows, c):
     last = LogisticRegression(C=c, class_weight="balanced", max_iter=1000)
     fitted = make_pipeline(StandardScaler(), last).fit(rows.features, rows.labels)
@@ -201,7 +202,7 @@ def linear(task, seeds, **unused):
 # planted sets they are short ones: 1,000 steps at the default settings, with one direction removed.
 
 
-# %%
+# %% tags=["hide-input"]
 def heads(task, seeds, **options):
     x, y = task.train.features, task.train.labels
     for pair in report.seed_pairs(seeds):
@@ -281,11 +282,10 @@ report.grid(
 )
 
 # %% [markdown]
-# Figures are test accuracies in per cent, with the standard deviation over seeds for the heads and
+# Numbers are test accuracies in per cent, with the standard deviation over seeds for the heads and
 # for retraining (which has nothing to draw if the groups are already equal). The first four methods
-# are fitted without group labels, and the last three with them. A group may have only 642 test
-# pictures in Waterbirds, and has 300 in the planted sets, so a gap of two or three points in the
-# worst group may be chance.
+# are fitted without group labels, and the last three with them. A group may have only a few hundred
+# test pictures, so a gap of two or three points in the worst group may be chance.
 
 # %% tags=["hide-input"]
 shortcuts = results[results.dataset != "no shortcut"]
@@ -324,7 +324,9 @@ tenths = chapter.image_study(resampled, **birds, steps=0)
 # ## Weaker and stronger shortcuts
 #
 # The *agreement* is the share of training pictures whose colour follows their class. At 99%, only
-# twenty of the 2,000 pictures are exceptions.
+# twenty of the 2,000 pictures are exceptions. The figure and the table give the worst group. The
+# stronger the shortcut, the more the repair gains over class balancing, and the more it would gain
+# from being told the groups.
 
 # %% tags=["hide-input"]
 SHOWN = [
@@ -443,7 +445,7 @@ report.claims(
     report.Claim(
         **SOURCE,
         evidence="The comparison",
-        statement="With no group label, it gets 82% of Waterbirds' worst group right.",
+        statement="With no group label, it gets at least 82% of Waterbirds' worst group right.",
         ours=f"{shown('waterbirds', 'repair')}%, and {report.spread(tenths.worst)}% with "
         "a tenth of the rows dropped",
         rule="at least 82% with all the rows, and for every seed with a tenth dropped",

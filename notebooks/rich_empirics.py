@@ -15,7 +15,7 @@
 # the 2,048 directions in a picture's features, take all the rest from another picture, and
 # {glue:text}`worst_change`% of the predictions change. This is Table 1 of Morwani et al., and our
 # verdict on it is *{glue:text}`verdict`*. But the controls show that so low a rank is no surprise
-# in itself: the directions between the class means pass the same test.
+# in itself: the directions between the class means keep the head's accuracy too.
 
 # %% tags=["parameters", "hide-input"]
 datasets = ["b-imagenette", "imagenette", "waterbirds", "mnist-cifar"]
@@ -58,8 +58,11 @@ chapter = report.Chapter(
 #
 # Training is the paper's: SGD with momentum, a warm-up and cosine decay, with the batch size, rate
 # and weight decay that win [the tuning grid](lazy_empirics.ipynb#the-tuning-grid) on validation
-# data. The paper sets the rank of $P$ by hand for each set, and we take its values.
-# [An appendix](../book/departures.md) lists where we depart from it.
+# data. The paper sets the rank of $P$ by hand for each set, and we take its values. [An
+# appendix](../book/departures.md) lists where we depart from it. These experiments are slow, so
+# their tables are stored. The small line under each says when it was made, and that [a miniature
+# rerun](../book/rerunning.md#what-is-computed-and-what-is-checked) of its code still gives what it
+# gave then.
 
 # %%
 ranks = report.published(1)["rank_p"].astype(int).to_dict()
@@ -143,6 +146,7 @@ report.plot(
 
 # %% [markdown]
 # The directions that the paper counts as $P$ hold these shares, in per cent: {glue:text}`in_p`.
+# (Here and below, the two-class sets' curves nearly coincide.)
 #
 # ## The mixing test
 #
@@ -154,8 +158,8 @@ report.plot(
 # - **RA**, randomised accuracy: how often $\tilde x$ gets that picture's label.
 # - **LC**, logit change: the mean of $\lVert f(\tilde x) - f(x)\rVert / \lVert f(x)\rVert$, where
 #   $f$ is the head and $x$ is that picture.
-# - **PC**, prediction change: how often $\tilde x$ and that picture get different predictions.
-#   The paper's NeurIPS version uses this in place of RA. It needs no labels.
+# - **PC**, prediction change: how often $\tilde x$ and that picture get different predictions. A
+#   later version of the paper uses this in place of RA. It needs no labels.
 
 
 # %%
@@ -188,7 +192,7 @@ report.table(ours, "dataset", "rank_p", "accuracy", *RA, *LC, paper=paper)
 #
 # Our accuracies are far above the published ones. We have not found why: the backbone's weights and
 # preprocessing differ, and [a weaker representation](orthop.ipynb#a-weaker-representation) shows
-# whether the conclusions depend on it. Note too that most of Imagenette's test pictures are
+# that Tables 1 and 3 do not depend on it. Note too that most of Imagenette's test pictures are
 # ImageNet training pictures, which the backbone has seen, here as in the paper.
 #
 # A mean of ratios is at the mercy of the few logits near zero, as Waterbirds' P-LC shows. So here
@@ -316,7 +320,7 @@ report.claims(
         source="Figure 3a",
         evidence="The weights lose rank",
         statement="The effective rank of W falls steeply in training.",
-        published="curves, with no figures given",
+        published="curves, with no numbers given",
         ours=f"from {first:.0f} to: "
         + report.by_dataset(ours, "effective_rank", ".1f"),
         rule="every seed ends below a quarter of the initial value",
@@ -326,7 +330,7 @@ report.claims(
         source="Figure 7",
         evidence="The weights lose rank",
         statement="The top few singular values hold most of the norm of W.",
-        published="curves, with no figures given",
+        published="curves, with no numbers given",
         ours=report.by_dataset(in_p, "share"),
         rule="for every seed, the top rank(P) hold over half of the squared norm",
         holds=report.rules.every_seed(in_p, in_p.share > 0.5),

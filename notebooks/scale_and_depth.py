@@ -414,10 +414,10 @@ report.grid(
 )
 
 # %% [markdown]
-# Every layer collapses. The paper finds the effect weaker in the early layers. Here the first layer
-# falls *first*, and ends as low as the others. The later layers start with large random weights,
-# which weight decay takes time to wear away, so the order may depend on the decay and on the length
-# of training. The paper gives neither for these figures.
+# Every layer collapses; at depth 3 the last two curves coincide. The paper finds the effect weaker
+# in the early layers. Here the first layer falls *first*, and ends as low as the others. The later
+# layers start with large random weights, which weight decay takes time to wear away, so the order
+# may depend on the decay. The paper does not give its value for these figures.
 #
 # ### Do deeper heads read only P?
 #
@@ -472,7 +472,7 @@ def appendix(keep, suffix, **about):
         report.Claim(
             source="Figure 6" + suffix,
             statement="The effective rank of W falls steeply with many classes too.",
-            published="a curve, with no figures given",
+            published="a curve, with no numbers given",
             ours=report.by_dataset(last.assign(kept=kept), "kept")
             + "% of the initial value is left" * len(last.head(1)),
             rule="every seed ends below a quarter of the initial value, as for Figure 3a",

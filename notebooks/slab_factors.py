@@ -13,9 +13,9 @@
 #
 # **What would make a network look past a simple feature that is sometimes wrong?** Not more complex
 # features: they deepen the bias. Corrupting the simple one works, and each run then switches all or
-# nothing. Changing how the complex features are distributed works too, but only because it creates
-# a new simple feature. More data helps small networks that train for long, and did not help large
-# ones.
+# nothing. Changing how the complex features are distributed works too, but mostly because it
+# creates a new simple feature. More data helps small networks that train for long, and did not help
+# large ones.
 #
 # This chapter reruns [the poster](../book/background.md#the-two-studies) of Hsieh, Gong and Fu.
 # Figure numbers here are the poster's.
@@ -236,15 +236,15 @@ first = sweep("headline", LMS | SMALL | MINE, grid(depth=[1, 2]))
 report.table(first.rename(columns=dict(depth="hidden layers")), "hidden layers", **FOUR)
 
 # %% [markdown]
-# Figures are in per cent. At the default settings, both depths settle for what S alone can give,
-# although every other coordinate would give every label. With two layers a run now and then
-# escapes, which is what the spread shows.
+# Numbers are in per cent. At the default settings, both depths settle for what S alone can give,
+# although every other coordinate would give every label. With two layers a run now and then finds
+# the slabs, which is what the spread shows.
 #
 # ## Is our set-up right?
 #
 # The slab sets come from Shah et al. (2020), who published results at d = 50. We repeat them with
-# their settings, to test our generator and trainer. Two of their rows are areas under the ROC curve
-# (AUC), so for those we give the same.
+# their settings, to test our generator and trainer. Only the length of the third run is our choice.
+# Two of their rows are areas under the ROC curve (AUC), so for those we give the same.
 
 
 # %% tags=["hide-input"]
@@ -389,10 +389,11 @@ four(
 # simple one.
 #
 # To separate the two, we use the other class's freedom. Let $q$ be the chance that a row of class 0
-# lands in its own outer slabs, which is 1/2 by default. In squared slabs from the middle, class 1
-# has a mean of $1 + 8\,\mathrm{P}^+$ and class 0 of $4q$. So we can raise P⁺ and cancel the leak by
-# raising $q$ (*balance only*), or keep P⁺ and make the same difference in variance by lowering $q$
-# (*leak only*). Beside each we score a threshold on the length of Sᶜ, which measures the leak.
+# lands in its own outer slabs, which is 1/2 by default. Number the slabs 0, ±1, ±2 and ±3. Class 1
+# then has a mean square of $1 + 8\,\mathrm{P}^+$, and class 0 of $4q$. So we can raise P⁺ and
+# cancel the leak by raising $q$ (*balance only*), or keep P⁺ and make the same difference in
+# variance by lowering $q$ (*leak only*). Beside each we score a threshold on the length of Sᶜ,
+# which measures the leak.
 
 
 # %%
@@ -438,10 +439,11 @@ report.plot(
 # At the largest dose, the poster's change raises S-randomised accuracy by {glue:text}`gain_both`
 # points. The leak alone raises it by {glue:text}`gain_leak`, with the slabs *less* balanced than
 # before. Balance alone raises it by {glue:text}`gain_balance` here, and by only
-# {glue:text}`gain_full` [at the poster's size](#at-the-posters-size). So **it is the leak that does
-# the work**: balance is not needed, and in the large networks it is not enough. The controls are
-# not perfectly clean, since each also moves class 0's slabs, and the classes always differ in
-# higher moments.
+# {glue:text}`gain_full` [at the poster's size](#at-the-posters-size). So **the leak does most of
+# the work**: balance is not needed, and in the large networks it is not enough. The two effects do
+# not add up, because the controls are not perfectly clean. Each also moves class 0's slabs, the
+# classes always differ in higher moments, and the same gap in variance is easier to see when class
+# 0 is bunched in the middle.
 #
 # ## Noise in the simple coordinate
 #
@@ -585,7 +587,7 @@ report.plot(
     panel="when",
     percent="xy",
     labels=("early validation accuracy", "S-randomised accuracy at the end"),
-    alt="Runs that will switch and runs that will not have the same early accuracy.",
+    alt="Runs that will switch and runs that will not mostly have the same early accuracy.",
 )
 
 # %% tags=["hide-input"]
@@ -599,10 +601,10 @@ report.grid(
 )
 
 # %% [markdown]
-# Training many runs to the end and keeping the best does work. Picking early hardly does: before a
-# run switches, its accuracy gives no sign that it will. Nor is it clear that the *initial weights*
-# are what is good. The two runs from one start end alike for {glue:text}`alike`% of the seeds,
-# where chance would give {glue:text}`alike_by_chance`%.
+# Training many runs to the end and keeping the best does work. Picking a tenth of the way in is no
+# better than chance. A quarter of the way in it helps somewhat, though by less than our rule asks.
+# Nor is it clear that the *initial weights* are what is good. The two runs from one start end alike
+# for {glue:text}`alike`% of the seeds, where chance would give {glue:text}`alike_by_chance`%.
 #
 # ## Back to the paper
 #
@@ -661,7 +663,8 @@ report.table(
 # removes that, and the second network falls back on S.
 #
 # Look also at the rank of the networks that are denied S. Offered many equally good slab
-# coordinates, they read **one**. Removing the simplest feature does not cure the bias; it moves it.
+# coordinates, they read **one direction**. Removing the simplest feature does not cure the bias; it
+# moves it.
 #
 # ## See the decisions
 #
@@ -705,7 +708,7 @@ explorer(network_frame, **DIALS)
 # ## At the poster's size
 #
 # Do the small networks mislead? These runs have the poster's size: {glue:text}`poster`, with three
-# seeds. Each row changes one thing from the first.
+# seeds. Each row changes one thing from the first. The last two are the controls for P⁺ = 0.3.
 
 # %%
 three = chapter.seeds[:3]
@@ -746,9 +749,8 @@ report.table(
 )
 
 # %% [markdown]
-# The ends agree with the logs. Between them the seed decides, at both sizes, so one run for each
-# point cannot place the switch as finely as the logs seem to. The poster's own text says that the
-# smaller set switches occasionally.
+# The ends agree with the logs. Between them the seed decides, at both sizes, so the switch has no
+# sharp place. The poster's own text says that the smaller set switches occasionally.
 #
 # ## Claims
 #
@@ -763,7 +765,7 @@ def mean_s(rows, by):
 
 def points(changes):
     """Changes of an accuracy, by case, in words."""
-    return "; ".join(f"{k}: {report.formatted(v)}" for k, v in changes.items())
+    return "; ".join(f"{report.formatted(v)} ({k})" for k, v in changes.items())
 
 
 def thresholds(column):
@@ -879,7 +881,7 @@ report.claims(
         evidence="More complex coordinates",
         statement="More complex coordinates make the bias stronger.",
         published=WORDS,
-        ours="the fall in S-randomised accuracy, for " + points(falls),
+        ours="the fall in S-randomised accuracy: " + points(falls),
         rule="its mean falls by 5 points or more, from the fewest coordinates to the most",
         holds={name: x >= 0.05 for name, x in falls.items()},
     ),
@@ -888,7 +890,7 @@ report.claims(
         evidence="More rows",
         statement="The number of training rows makes no difference to the bias.",
         published=WORDS,
-        ours="the range of S-randomised accuracy, for " + points(spans),
+        ours="the range of S-randomised accuracy: " + points(spans),
         rule="its mean varies by less than 2 points over the sizes",
         holds={name: x < 0.02 for name, x in spans.items()},
     ),
@@ -897,16 +899,16 @@ report.claims(
         evidence="The outer slabs",
         statement="Raising P⁺ weakens the bias, with any activation function.",
         published=WORDS,
-        ours="the rise in S-randomised accuracy, for " + points(rises),
+        ours="the rise in S-randomised accuracy: " + points(rises),
         rule="its mean rises by 5 points or more, from the default P⁺ to the highest",
         holds={name: x >= 0.05 for name, x in rises.items()},
     ),
     report.Claim(
         source="Poster, Figure 4",
         evidence="Balance, or a leak?",
-        statement="It does so because the slabs are better balanced.",
+        statement="Raising P⁺ works because the slabs are better balanced.",
         published="an explanation, with no control",
-        ours="balance alone, less the leak alone, for " + points(lead),
+        ours="balance alone, less the leak alone: " + points(lead),
         rule="balance alone gives at least the mean S-randomised accuracy of the leak alone",
         holds={name: x >= 0 for name, x in lead.items()},
     ),
@@ -915,7 +917,7 @@ report.claims(
         evidence="Noise in the simple coordinate",
         statement="Enough noise in S makes a network switch to the complex coordinates.",
         published=WORDS,
-        ours="the rise in the share that switch, for " + points(more),
+        ours="the rise in the share that switch: " + points(more),
         rule="it rises by 50 points or more, from the least noise to the most",
         holds={name: x >= 0.5 - 1e-9 for name, x in more.items()},
     ),
@@ -924,17 +926,16 @@ report.claims(
         evidence="Noise in the simple coordinate",
         statement="The switch is abrupt.",
         published=WORDS,
-        ours="the share of runs in between, for " + points(between),
+        ours="the share of runs in between: " + points(between),
         rule="at most a tenth of the runs have an S-randomised accuracy between 55 and 95",
         holds={name: x <= 0.1 for name, x in between.items()},
     ),
     report.Claim(
         source="Poster, Figure 5 and its logs",
         evidence="At the poster's size",
-        statement="It comes just after ρ = 0.2 with 100,000 rows, and not with 40,000.",
+        statement="The switch comes just after ρ = 0.2 with 100,000 rows, and not with 40,000.",
         published="of these four points, a switch only at n = 100,000 and ρ = 0.3",
-        ours="the share that switch, for "
-        + points({k: x for k, (x, _) in logged.items()}),
+        ours="the share that switch: " + points({k: x for k, (x, _) in logged.items()}),
         rule="at full size, most seeds do as the logs do",
         holds={name: (x > 0.5) == theirs for name, (x, theirs) in logged.items()},
     ),
@@ -943,7 +944,7 @@ report.claims(
         evidence="Corrupt it on purpose",
         statement="Corrupting the simple feature on purpose helps.",
         published="a suggestion, with no experiment",
-        ours="at the small size, S-randomised accuracy rises, for " + points(freed),
+        ours="at the small size, S-randomised accuracy rises: " + points(freed),
         rule="on clean data, training at ρ = 0.4 raises its mean by 5 points or more, "
         "and costs less than 1 point of accuracy",
         holds=(freed >= 0.05) & (kept.loc[0] - kept.loc[0.4] < 0.01),
@@ -954,7 +955,7 @@ report.claims(
         statement="Searching among seeds finds networks with less bias.",
         published="a statement, with no experiment",
         ours=f"at the small size {report.formatted(won.mean())} switch, and of the best "
-        "quarter " + points({f"at step {k:,}": x for k, x in picked.items()}),
+        "quarter: " + points({f"at step {k:,}": x for k, x in picked.items()}),
         rule="the best quarter on validation switch at least 20 points more often than all",
         holds={
             f"picking at step {k:,}": x >= won.mean() + 0.2 for k, x in picked.items()

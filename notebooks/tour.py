@@ -13,9 +13,9 @@
 #
 # **When many features each predict the label, how many does a network use?** Often one. On this
 # page a network gets {glue:text}`features` features, each enough to classify perfectly. Its weights
-# end with an effective rank of {glue:text}`final_rank`. Scramble the one direction that it reads
-# and its accuracy falls from {glue:text}`accuracy`% to {glue:text}`scrambled`%, although what is
-# left lets a second network reach {glue:text}`second`%.
+# end up spanning, in effect, {glue:text}`final_rank` directions. Scramble the one direction that it
+# reads and its accuracy falls from {glue:text}`accuracy`% to {glue:text}`scrambled`%, although what
+# is left lets a second network reach {glue:text}`second`%.
 #
 # Morwani et al. call this *low-dimensional simplicity bias*, LD-SB. Everything below is computed
 # when the page runs, with nothing to download.
@@ -130,7 +130,7 @@ report.table(
 )
 
 # %% [markdown]
-# Figures are in per cent, and 50 is a coin toss. A network that reads $P$ alone keeps its accuracy
+# Numbers are in per cent, and 50 is a coin toss. A network that reads $P$ alone keeps its accuracy
 # in the P⊥-RA column and tosses a coin in the P-RA column.
 #
 # ## What it left behind
@@ -170,7 +170,7 @@ report.claims(
         source="Figure 1 and Definition 1.1",
         evidence="Mix two inputs",
         statement="Given several features that each suffice, a network relies on one.",
-        published="an illustration, with no figures",
+        published="an illustration, with no numbers",
         ours=f"with rank(P) = 1, {report.formatted(top.perp_prediction_change)}% of predictions "
         f"change when P⊥ is randomised, and a second head gets {report.formatted(rest)}% from P⊥",
         rule="accuracy is at least 95%, at most 1% of predictions change, and the second head "

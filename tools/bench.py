@@ -70,7 +70,7 @@ def heads(device: str) -> Rows:
         partial(baselines.vmapped, data, short, 6, device),
         partial(baselines.scikit_learn, data, short),
     )
-    work, ours, loop = "Six heads, 2,048 → 100, a step of one", ours / 3600, loop / 600
+    work, ours, loop = "Six heads, 2,048 → 100, per head and step", ours / 3600, loop / 600
     yield versus(work, "its two big products alone", ours, products / 3600)
     yield versus("", "DataLoader and autograd", ours, loop)
     yield versus("", "`torch.func.vmap`", ours, vmapped / 1200)
@@ -93,7 +93,7 @@ def small(device: str) -> Rows:
         partial(train_stack, data, run.vary(seed=range(16)), device),
         partial(baselines.plain_loop, data, run, device),
     )
-    work = "Sixteen networks, 20 → 64 → 64, a step of one"
+    work = "Sixteen networks, 20 → 64 → 64, per network and step"
     yield versus(work, "DataLoader and autograd", ours / 16_000, loop / 1000)
 
 

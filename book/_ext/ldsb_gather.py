@@ -15,7 +15,7 @@ BADGES = {
     "reproduced": "success",
     "partly": "warning",
     "not reproduced": "danger",
-    "not tested": "secondary",
+    "not tested": "dark",
 }
 
 Cells = list[dict[str, Any]]

@@ -56,7 +56,7 @@ def make_slabs(
     lands in them. `next_side` is the same for the other class and the next two slabs. From five
     slabs up, the defaults give both classes the same variance.
 
-    The rotation depends on `d` and `rotation_seed` alone, so sets with different `seed`s can train
+    The rotation depends on `d` and `rotation_seed` alone, so sets with different seeds can train
     and test one model. `.direction`, of shape (d,), says where S went.
     """
     n, d = _shape(n, d, rotate)

@@ -108,7 +108,7 @@ class Chapter:
             cause = "its file was edited" if study.is_edited else "the code now gives other results"
             note = f"**{STALE}:** {cause}. Remake it with `make reproduce CHAPTERS={self.name}`."
         else:
-            note = f"Read from a stored table, made {_origin(study)}. Its miniature still agrees."
+            note = f"Read from a stored table, made {_origin(study)}. A miniature rerun agrees."
         from IPython.display import display  # noqa: PLC0415
 
         display(Text(f"<small>{note}</small>"))

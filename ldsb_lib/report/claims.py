@@ -32,7 +32,7 @@ class Claim:
 
     def record(self) -> dict[str, str]:
         """What the chapter prints and the ledger gathers."""
-        failures = ", ".join(named(case) for case, outcome in self.holds.items() if not outcome)
+        failures = "; ".join(named(case) for case, outcome in self.holds.items() if not outcome)
         details = {"partly": f" (fails for {failures})", "not tested": f" ({self.untested})"}
         words = {name: value for name, value in vars(self).items() if isinstance(value, str)}
         del words["untested"]

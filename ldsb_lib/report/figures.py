@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib import rcsetup, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from ldsb_lib.report.text import named
 
@@ -142,7 +142,7 @@ def _lines(ax: Axes, rows: pd.DataFrame, x: str, y: str, look: dict[str, Any]) -
 
 
 def _points(ax: Axes, rows: pd.DataFrame, x: str, y: str, look: dict[str, Any]) -> None:
-    ax.plot(rows[x], rows[y], **look, ms=4, mew=0, ls="", alpha=0.6)
+    ax.plot(rows[x], rows[y], **look, ms=4 if len(rows) > 50 else 6, mew=0, ls="", alpha=0.7)
 
 
 def _dots(ax: Axes, rows: pd.DataFrame, x: str, y: str, look: dict[str, Any]) -> None:
@@ -158,8 +158,7 @@ def _scale(ax: Axes, log: str, percent: str) -> None:
     for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
         if name in log:
             ax.set(**{f"{name}scale": "log"})
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
             axis.set_minor_formatter(NullFormatter())
         if name in percent:
-            scaled = FuncFormatter(lambda value, _: f"{100 * value:g}%")
-            axis.set_major_formatter(scaled if name in log else PercentFormatter(1))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:zg}%"))

@@ -56,8 +56,8 @@ def accuracies(rows: pd.DataFrame, table: int, **about: str) -> Claim:
     """That our heads are as accurate as the paper's."""
     distance = rows["accuracy"] - rows["dataset"].map(published(table)["accuracy"])
     words = _values(rows, table, "accuracy") | {
-        "statement": "The heads reach the published accuracies.",
-        "rule": "every seed is within 2 points of the published mean, on either side",
+        "statement": "The heads match the published accuracies.",
+        "rule": "every seed is within 2 points of the published mean; higher fails too",
     }
     return Claim(holds=every_seed(rows, distance.abs() <= 0.02), **words | about)
 

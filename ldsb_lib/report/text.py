@@ -41,6 +41,8 @@ def glue(**values: str | int) -> None:
 
 def named(value: object) -> str:
     """A row's or a curve's label, as the book prints it."""
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
     return f"{value:g}" if isinstance(value, float) else NAMES.get(str(value), str(value))
 
 
@@ -60,5 +62,5 @@ def spread(values: Iterable[float], style: str = "%") -> str:
         return "undefined"
     shown = formatted(defined.mean(), style)
     if len(defined) > 1 and (style == "%" or np.ptp(defined) > 0):
-        shown += f"\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{formatted(defined.std(ddof=1), style)}"
+        shown += f" ±\N{NO-BREAK SPACE}{formatted(defined.std(ddof=1), style)}"
     return shown if len(defined) == len(every) else f"{shown} ({len(defined)} of {len(every)})"

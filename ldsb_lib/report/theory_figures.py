@@ -13,9 +13,9 @@ from ldsb_lib.report.figures import COLOURS, MARKERS, Picture, canvas
 from ldsb_lib.theory import lazy, rich
 from ldsb_lib.theory.networks import Network
 
-_SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[0]])
+_SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[0], "white", COLOURS[1]])
 _SHADES: Any = {"levels": np.linspace(-1, 1, 20), "cmap": _SIGNED}
-_SIGNS = {1: COLOURS[0], -1: COLOURS[1]}
+_SIGNS = {1: COLOURS[1], -1: COLOURS[0]}
 _DASHES = ("-", "--", "-.", ":")
 
 
