@@ -441,9 +441,9 @@ theory_figures.curves(
 # on it. Suppose that it is silent there. Let $c$ be the largest $\gamma w_1 + b$ that a unit $(w_1,
 # b)$ can then reach: $\rho$ if $\gamma \ge 1$, and otherwise $2\gamma/\rho$, with the ReLU's kink
 # on the negative point. If the neuron fires on a fraction $s$ of the positives, its mean output on
-# them is $s(\gamma w_1 + b)$ plus the mean of $X$ over those that it fires on. By the
-# Cauchy–Schwarz inequality that last part is at most $\sqrt{V \min(s, 1 - s)/2}$, where $V$ is the
-# squared weight on the other coordinates. The best division of the weight then gives
+# them is $s(\gamma w_1 + b)$ plus $\mathbb{E}\,[X\,1\{\text{it fires}\}]$. By the Cauchy–Schwarz
+# inequality that last part is at most $\sqrt{V \min(s, 1 - s)/2}$, where $V$ is the squared weight
+# on the other coordinates. The best division of the weight then gives
 #
 # $$g \le \tfrac14 \sqrt{s^2 c^2 + \tfrac12 \min(s, 1 - s)}.$$
 #
