@@ -20,6 +20,7 @@ from ldsb_lib import cache, checks
 from ldsb_lib.data.images import Picture, open_picture
 from ldsb_lib.progress import progress
 
+_VERSION = 1  # in every entry's key; raise it with any change to how a picture is prepared
 _CHUNK = 256  # pictures to a cache entry: the most work that an interruption can lose
 _CPU_BATCH_VALUES = 4 * 3 * 224 * 224  # few enough that activations stay in a CPU's own cache
 
@@ -71,7 +72,7 @@ class Backbone:
 
     def _remember(self, chunk: list[Picture]) -> Tensor:
         contents = (p.read_bytes() if isinstance(p, Path) else p for p in chunk)
-        key = cache.digest(self._identity, *contents)
+        key = cache.digest(_VERSION, self._identity, *contents)
         return cache.remember("features", key, lambda: {"x": self.compute(chunk)})["x"]
 
     def _prepare(self, picture: Picture) -> Tensor:
