@@ -173,9 +173,7 @@ def heads(task, recipes, seeds, steps, device):
 
 def rank_history(task, **options):
     for head in heads(task, **options):
-        ranks = head.history.effective_rank[:, 0]
-        for step, rank in zip(head.history.steps, ranks, strict=True):
-            yield dict(seed=head.run.seed, step=step, rank=rank)
+        yield from report.rank_rows(head)
 
 
 history = chapter.image_study(rank_history, **settings)

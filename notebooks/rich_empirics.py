@@ -91,9 +91,8 @@ def heads(task, recipes, seeds, device, control=False, **more):
 # %%
 def rank_history(task, **options):
     for head in heads(task, control=True, **options):
-        ranks = head.history.effective_rank[:, 0]
-        for step, rank in zip(head.history.steps, ranks, strict=True):
-            yield dict(decay=head.run.decay, seed=head.run.seed, step=step, rank=rank)
+        for row in report.rank_rows(head):
+            yield dict(decay=head.run.decay, **row)
 
 
 history = chapter.image_study(rank_history, **settings)

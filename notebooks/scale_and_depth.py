@@ -121,9 +121,7 @@ def paper_rank(head):
 # %%
 def figure_6(task, **options):
     for head in heads(task, **options):
-        ranks = head.history.effective_rank[:, 0]
-        for step, rank in zip(head.history.steps, ranks, strict=True):
-            yield dict(seed=head.run.seed, step=step, rank=rank)
+        yield from report.rank_rows(head)
 
 
 history = chapter.image_study(figure_6, **many)
@@ -191,11 +189,11 @@ def ratios(task, **options):
     for head in heads(task, **options):
         P = ldsb.Subspace.top(head.weights[0], paper_rank(head))
         mixed = mix(head, task.test, P, rounds=1, seed=head.run.seed)
-        after = mixed.mixed_logits[0]
-        for side, f in (("P⊥", mixed.logits), ("P", mixed.logits[mixed.partners[0]])):
+        for side, key in (("P⊥", "perp"), ("P", "p")):
+            (after,), (change,) = mixed.randomized(key)
             for over, ratio in {
-                "each picture's logits": (after - f).norm(dim=1) / f.norm(dim=1),
-                "each logit": ((after - f) / f).abs().flatten(),
+                "each picture's logits": change,
+                "each logit": ((after - mixed.logits) / mixed.logits).abs().flatten(),
             }.items():
                 largest = ratio.topk(max(1, len(ratio) // 1000)).values
                 yield dict(
@@ -245,10 +243,11 @@ def table_6(task, seeds, **options):
             task.train.features, task.train.labels, seeds=pair, cached=True, **run
         ).members[1]
         for name, g in (("independent", f_ind), ("projected", f_proj)):
+            a, b = f(x), g(x)
             row[f"accuracy_{name}"] = ldsb.accuracy(g, task.test)
-            row[f"logit_correlation_{name}"] = ldsb.logit_correlation(f(x), g(x), y)
+            row[f"logit_correlation_{name}"] = ldsb.logit_correlation(a, b, y)
             row[f"mistake_diversity_{name}"] = ldsb.mistake_diversity(
-                f(x).argmax(1), g(x).argmax(1), y
+                a.argmax(1), b.argmax(1), y
             )
         yield row
 

@@ -457,7 +457,8 @@ two_sizes = [ms["n"] * 2 // 5, ms["n"]]
 by_noise = sweep("noise", ms, grid(n=two_sizes, noise=shares), seeds=twice)
 
 # %% tags=["hide-input"]
-by_noise["switched"] = (by_noise.s_randomised > 0.75).astype(float)
+SWITCH = 0.75
+by_noise["switched"] = (by_noise.s_randomised > SWITCH).astype(float)
 rows = by_noise.assign(
     rows=by_noise.n.map("n = {:,}".format),
     at=by_noise.noise + 0.0012 * (by_noise.groupby(["n", "noise"]).cumcount() - 4.5),
@@ -568,15 +569,14 @@ starts = sweep("seeds", ms | dict(noise=0.15), grid(steps=stops), two_orders, ma
 # %% tags=["hide-input"]
 early = starts.pivot_table("validation", ["order", "seed"], "steps")
 final = starts[starts.steps == starts.steps.max()]
-won = final.groupby(["order", "seed"]).s_randomised.mean() > 0.75
+final = final.groupby(["order", "seed"]).s_randomised.mean()
+won = final > SWITCH
 picked = {
     steps: won[score.sort_values(kind="stable").index[-len(won) // 4 :]].mean()
     for steps, score in early.items()
 }
 looks = pd.concat(
-    pd.DataFrame(dict(score=early[steps], when=f"after {steps:,} steps")).assign(
-        end=final.groupby(["order", "seed"]).s_randomised.mean()
-    )
+    pd.DataFrame(dict(score=early[steps], when=f"after {steps:,} steps", end=final))
     for steps in early.columns[:2]
 )
 report.plot(
@@ -682,8 +682,9 @@ def with_votes(train, validation, runs, device):
     turned, plain = (ldsb.make_slabs(4 * d, d=d, rotate=r) for r in (True, False))
     axis = torch.linalg.lstsq(turned.features, plain.features).solution[:, 1]
     slab = (x @ axis.to(x) * 7 / 2.2).round()
+    rest = S.remove(x)
     for net in ldsb.sweep(train, runs, device=device):
-        slid = (S.remove(x) + s * S.basis.T.to(x) for s in np.linspace(-0.5, 0.5, 41))
+        slid = (rest + s * S.basis.T.to(x) for s in np.linspace(-0.5, 0.5, 41))
         votes = torch.stack([net(rows).argmax(1).double() for rows in slid])
         shares = [votes[:, slab == j].mean(1).round(decimals=2) for j in range(-3, 4)]
         yield scores(net, train, validation) | dict(votes=torch.stack(shares))
@@ -739,7 +740,7 @@ decisive = [*grid(n=[100_000], noise=[0.1, 0.2, 0.3]), dict(n=40_000, noise=0.3)
 full_ms = sweep("full_ms", MS | POSTER, decisive, seeds=three)
 
 # %% tags=["hide-input"]
-full_ms["switched"] = (full_ms.s_randomised > 0.75).astype(float)
+full_ms["switched"] = (full_ms.s_randomised > SWITCH).astype(float)
 counted = full_ms.groupby(["n", "noise"]).switched.transform("sum")
 report.table(
     full_ms.assign(count=counted).rename(columns=dict(noise="ρ")),

@@ -1,7 +1,7 @@
 """What the chapters use to check parameters and to show results. Needs the `book` extra."""
 
 from ldsb_lib.report import rules
-from ldsb_lib.report.chapter import Chapter, seed_pairs
+from ldsb_lib.report.chapter import Chapter, rank_rows, seed_pairs
 from ldsb_lib.report.claims import Claim, claims
 from ldsb_lib.report.figures import plot, regions
 from ldsb_lib.report.tables import by_dataset, grid, published, table
@@ -20,6 +20,7 @@ __all__ = [
     "named",
     "plot",
     "published",
+    "rank_rows",
     "regions",
     "rules",
     "seed_pairs",

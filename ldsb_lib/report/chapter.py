@@ -9,6 +9,7 @@ import pandas as pd
 from ldsb_lib import studies, workers
 from ldsb_lib.data.dataset import Task
 from ldsb_lib.data.tasks import load_task, miniature_task
+from ldsb_lib.heads import Head
 from ldsb_lib.jsonable import plain
 from ldsb_lib.report import parameters
 from ldsb_lib.report.text import Text
@@ -119,6 +120,12 @@ def seed_pairs(seeds: list[int]) -> list[tuple[int, int]]:
     """Each seed with the next, so that a pair's second head is one that was trained anyway."""
     following = [*seeds[1:], seeds[0]] if len(seeds) > 1 else [seeds[0] + 1]
     return list(zip(seeds, following, strict=True))
+
+
+def rank_rows(head: Head) -> Iterator[dict[str, Any]]:
+    """A study's rows for the first layer's effective rank through training."""
+    for step, rank in zip(head.history.steps, head.history.effective_rank[:, 0], strict=True):
+        yield {"seed": head.run.seed, "step": step, "rank": rank}
 
 
 def as_table(study: studies.Study) -> pd.DataFrame:

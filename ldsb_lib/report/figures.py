@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import rcsetup, style
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
@@ -18,6 +19,7 @@ from ldsb_lib.report.text import named
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+DIVERGING = LinearSegmentedColormap.from_list("classes", [COLOURS[0], "white", COLOURS[1]])
 
 _STYLE: Any = {
     "axes.grid": True,

@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 
 from ldsb_lib.data.dataset import Dataset
-from ldsb_lib.report.figures import COLOURS, MARKERS, Picture, canvas
-
-_VOTES = LinearSegmentedColormap.from_list("votes", [COLOURS[0], "white", COLOURS[1]])
+from ldsb_lib.report.figures import COLOURS, DIVERGING, MARKERS, Picture, canvas
 
 
 def planes(sets: Mapping[str, Dataset], alt: str) -> Picture:
@@ -32,7 +29,7 @@ def votes(shares: Any, reach: float, accuracies: Mapping[str, float], alt: str) 
     slabs = np.arange(len(shares)) - len(shares) // 2
     with canvas(picture := Picture(alt), 2, height=2.7, width_ratios=[3, 2]) as (left, right):
         s = np.linspace(-reach, reach, shares.shape[1])
-        mesh = left.pcolormesh(s, slabs, shares, cmap=_VOTES, vmin=0, vmax=1)
+        mesh = left.pcolormesh(s, slabs, shares, cmap=DIVERGING, vmin=0, vmax=1)
         left.figure.colorbar(mesh, ticks=[0, 1], label="share called class 1")
         left.set_yticks(slabs, [f"class {j % 2}" for j in slabs])
         left.set(xlabel="the simple coordinate, S", ylabel="slab of a complex coordinate")

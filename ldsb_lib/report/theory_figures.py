@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Circle
 
 from ldsb_lib.data.dataset import Dataset
-from ldsb_lib.report.figures import COLOURS, MARKERS, Picture, canvas
+from ldsb_lib.report.figures import COLOURS, DIVERGING, MARKERS, Picture, canvas
 from ldsb_lib.theory import lazy, rich
 from ldsb_lib.theory.networks import Network
 
-_SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[0], "white", COLOURS[1]])
-_SHADES: Any = {"levels": np.linspace(-1, 1, 20), "cmap": _SIGNED}
+_SHADES: Any = {"levels": np.linspace(-1, 1, 20), "cmap": DIVERGING}
 _SIGNS = {1: COLOURS[1], -1: COLOURS[0]}
 _DASHES = ("-", "--", "-.", ":")
 
