@@ -65,6 +65,17 @@ def as_vector(values: ArrayLike, name: str, rows: int | None = None) -> np.ndarr
     return vector
 
 
+def as_indices(values: ArrayLike, name: str, rows: int) -> Tensor:
+    """(n,) whole numbers from 0, on the CPU."""
+    vector = as_vector(values, name, rows)
+    advice = f"np.unique({name}, return_inverse=True)[1] numbers them in sorted order."
+    if vector.dtype.kind not in "biu":
+        raise TypeError(f"{name} must be whole numbers from 0, not {vector.dtype}. {advice}")
+    if (vector < 0).any():
+        raise ValueError(f"{name} must be whole numbers from 0, but hold {vector.min()}. {advice}")
+    return torch.from_numpy(vector.astype("int64"))
+
+
 def as_classes(labels: ArrayLike, rows: int, name: str = "labels") -> tuple[Tensor, np.ndarray]:
     """The (n,) class indices of labels of any type, and the sorted classes that they index."""
     try:

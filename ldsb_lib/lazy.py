@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from ldsb_lib import checks
 from ldsb_lib.data.dataset import Dataset
+from ldsb_lib.metrics import logits_of, predicted
 from ldsb_lib.subspace import Subspace
 
 _BATCH = 128
@@ -28,6 +29,7 @@ def fit_subspace(
     """
     x, d = data.features, data.features.shape[1]
     uniformity, steps = checks.number("uniformity", uniformity), checks.integer("steps", steps)
+    predicted(logits_of(model, x[:1]), data)  # refuses labels that the model does not have
     free = (Subspace.random(d, rank, seed=seed).basis * d**0.5).to(x).requires_grad_()
     optimiser = torch.optim.Adam([free], lr=_RATE)
     generator = torch.Generator().manual_seed(seed)

@@ -58,6 +58,16 @@ def as_logits(outputs: Tensor) -> Tensor:
     return torch.cat([-outputs, outputs], dim=-1) / 2 if outputs.shape[-1] == 1 else outputs
 
 
+def predicted(logits: Tensor, data: Dataset) -> Tensor:
+    """The (n,) classes that (n, classes) logits choose, if each of the data's labels is one."""
+    if (label := int(data.labels.max())) >= logits.shape[1]:
+        raise ValueError(
+            f"The model has {logits.shape[1]} classes, so it can never predict the label {label}. "
+            "Number the labels from 0, in the order of the model's logits."
+        )
+    return logits.argmax(1)
+
+
 def share_correct(predictions: Tensor, data: Dataset) -> float:
     """The accuracy of (..., n) predicted classes, under the data's weights if it has any."""
     correct = (predictions == data.labels).double().reshape(-1, len(data)).mean(0)
@@ -68,13 +78,13 @@ def share_correct(predictions: Tensor, data: Dataset) -> float:
 
 def accuracy(model: Model, data: Dataset) -> float:
     """The share of rows that the model gets right, under the data's weights if it has any."""
-    return share_correct(logits_of(model, data.features).argmax(1), data)
+    return share_correct(predicted(logits_of(model, data.features), data), data)
 
 
 def worst_group_accuracy(model: Model, data: Dataset) -> float:
     """The lowest accuracy on any one group. Without groups, the classes stand in for them."""
     groups = data.labels if data.groups is None else data.groups
-    correct = (logits_of(model, data.features).argmax(1) == data.labels).double()
+    correct = (predicted(logits_of(model, data.features), data) == data.labels).double()
     return min(float(correct[groups == group].mean()) for group in groups.unique())
 
 

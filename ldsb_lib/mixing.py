@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ldsb_lib import checks
 from ldsb_lib.data.dataset import Dataset
-from ldsb_lib.metrics import Model, logits_of, share_correct
+from ldsb_lib.metrics import Model, logits_of, predicted, share_correct
 from ldsb_lib.subspace import Subspace
 
 
@@ -94,7 +94,7 @@ def mixing_test(
     so it draws a warning.
     """
     mixing = mix(model, data, subspace, rounds=rounds, seed=seed)
-    if len(mixing.logits.argmax(1).unique()) == 1:
+    if len(predicted(mixing.logits, data).unique()) == 1:
         warnings.warn(
             "The model predicts one class for every row, so the mixing test says nothing about it.",
             stacklevel=2,

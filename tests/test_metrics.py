@@ -172,3 +172,32 @@ def test_one_margin_becomes_two_logits_with_the_logistic_probability():
     margins = torch.tensor([-2.0, 0.0, 3.0], dtype=torch.float64)
     logits = logits_of(lambda x: x[:, 0], margins[:, None])
     assert torch.allclose(logits.softmax(1)[:, 1], margins.sigmoid())
+
+
+@pytest.mark.parametrize("kind", [list, np.array, torch.tensor])
+def test_a_dataset_checks_its_columns_however_they_come(kind):
+    x = kind([[1], [2]])
+    data = ldsb.Dataset(x, kind([True, False]), kind([0, 3]), kind([1, 3]))
+    assert (data.features.dtype, data.labels.dtype) == (torch.float32, torch.int64)
+    assert ldsb.accuracy(lambda x: x, data) == 0.25
+    for columns, message in [
+        (([-1, 1],), "labels must be whole numbers from 0, but hold -1"),
+        (([0.5, 1],), "labels must be whole numbers from 0, not float"),
+        (([[0], [1]],), r"labels must hold one value a row, with the shape \(2,\)"),
+        (([0, 1], [0]), "groups must hold one value a row"),
+        (([0, 1], [0, 1], [1]), "weights must hold one value a row"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            ldsb.Dataset(x, *map(kind, columns))
+
+
+def test_labels_that_the_model_cannot_predict_are_refused():
+    data, line = ldsb.Dataset([[-1.0], [1.0]], [1, 2]), ldsb.Subspace([[1.0]])
+    for measure, *more in (
+        [ldsb.accuracy],
+        [ldsb.worst_group_accuracy],
+        [ldsb.mixing_test, line],
+        [ldsb.fit_subspace, 1],
+    ):
+        with pytest.raises(ValueError, match="2 classes, so it can never predict the label 2"):
+            measure(lambda x: x, data, *more)

@@ -20,14 +20,15 @@ class Dataset:
     direction: Tensor | None = None  #: (d,) the simple coordinate of a synthetic set
 
     def __post_init__(self) -> None:
-        if not isinstance(self.features, Tensor):
-            object.__setattr__(self, "features", checks.as_matrix(self.features))
-        for name in ("labels", "groups"):
-            if (given := getattr(self, name)) is not None and not isinstance(given, Tensor):
-                indices = checks.as_vector(given, name, len(self.features))
-                if indices.dtype.kind not in "biu":
-                    raise TypeError(f"{name} must be whole numbers from 0, not {indices.dtype}.")
-                object.__setattr__(self, name, torch.tensor(indices.astype("int64")))
+        x = self.features
+        if not (isinstance(x, Tensor) and x.is_floating_point() and x.ndim == 2):
+            object.__setattr__(self, "features", x := checks.as_matrix(x))
+        object.__setattr__(self, "labels", checks.as_indices(self.labels, "labels", len(x)))
+        if self.groups is not None:
+            object.__setattr__(self, "groups", checks.as_indices(self.groups, "groups", len(x)))
+        if self.weights is not None:
+            weights = checks.as_vector(self.weights, "weights", len(x))
+            object.__setattr__(self, "weights", torch.tensor(weights.astype("float64")))
 
     def __len__(self) -> int:
         return len(self.labels)
