@@ -9,6 +9,11 @@ from ldsb_lib import checks
 from ldsb_lib.data.dataset import Dataset
 
 
+def signs(columns: Tensor) -> Tensor:
+    """The (1, k) signs of the largest entries of (n, k) columns. LAPACK's signs are arbitrary."""
+    return columns.gather(0, columns.abs().argmax(0, keepdim=True)).sign()
+
+
 @dataclass(frozen=True, eq=False)
 class Subspace:
     """The span of k orthonormal columns. The d x d projection is never formed."""
@@ -58,8 +63,7 @@ class Subspace:
             basis = torch.linalg.eigh(matrix.T @ matrix).eigenvectors.flip(1)[:, :rank]
         else:
             basis = torch.linalg.svd(matrix, full_matrices=False).Vh[:rank].T
-        largest = basis.gather(0, basis.abs().argmax(0, keepdim=True))
-        return cls(basis * largest.sign())  # a sign convention, as LAPACK has none
+        return cls(basis * signs(basis))
 
     @classmethod
     def random(cls, d: int, rank: int, *, seed: int = 0) -> "Subspace":

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ldsb_lib.auditing.models import Logits
 from ldsb_lib.data.dataset import Dataset
 from ldsb_lib.runs import Run
+from ldsb_lib.subspace import signs
 from ldsb_lib.training import train_stack
 
 _ROUNDING = 1e-12  # a direction with less of the squares than this holds only rounding error
@@ -48,9 +49,7 @@ class QuickHeads:
         self.axes = principal_axes(centred, squares)
         scores = centred @ self.axes
         self.squares = float(scores.norm()) ** 2
-        # LAPACK's signs are arbitrary, so the row furthest along each axis decides them.
-        signs = scores.gather(0, scores.abs().argmax(0, keepdim=True)).sign()
-        self.factors = signs * (_SQUARED_NORM * len(rows) / (self.squares or 1)) ** 0.5
+        self.factors = signs(scores) * (_SQUARED_NORM * len(rows) / (self.squares or 1)) ** 0.5
         self.scores = scores.mul_(self.factors).to(recipe.dtype)
 
     def fit(self, labels: Tensor, *, decay: float = 1e-4) -> Logits:

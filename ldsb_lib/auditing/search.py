@@ -18,7 +18,7 @@ from ldsb_lib.data.dataset import Dataset
 from ldsb_lib.metrics import logits_of
 from ldsb_lib.mixing import mix
 from ldsb_lib.progress import progress
-from ldsb_lib.subspace import Subspace
+from ldsb_lib.subspace import Subspace, signs
 
 _GRADIENTS = 2000  # rows at which a gradient is taken
 _QUERIES = 100_000  # rows that a model without gradients is asked about, for one set of slopes
@@ -64,7 +64,7 @@ def proposals(
             slopes = slopes @ heads.axes @ heads.axes.T
         if slopes.any():
             basis = torch.linalg.qr(principal_axes(slopes)[:, :most]).Q
-            yield name, basis * basis.gather(0, basis.abs().argmax(0, keepdim=True)).sign()
+            yield name, basis * signs(basis)
 
 
 def _slopes(
