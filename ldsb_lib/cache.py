@@ -150,6 +150,7 @@ def note_work(key: str, seconds: float, *, was_cached: bool) -> None:
 
 def replace_file(path: Path, content: bytes) -> None:
     """Write a file so that a reader, or a crash, finds either the old one or all of the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
         partial = Path(scratch, path.name)
         partial.write_bytes(content)

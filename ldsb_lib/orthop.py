@@ -56,14 +56,13 @@ class Ensemble(nn.Module):
         }
         copies = {name: x.cpu().contiguous().clone() for name, x in tensors.items()}
         metadata = {"ldsb_ensemble": json.dumps(about, default=str)}
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        cache.replace_file(Path(path), safetensors.torch.save(copies, metadata))
+        cache.replace_file(Path(path).expanduser(), safetensors.torch.save(copies, metadata))
 
     @classmethod
     def load(cls, path: str | Path) -> "Ensemble":
         """Read a saved ensemble onto the CPU. Nothing in the file is executed."""
         try:
-            with safetensors.safe_open(path, "pt") as file:
+            with safetensors.safe_open(Path(path).expanduser(), "pt") as file:
                 about = json.loads((file.metadata() or {})["ldsb_ensemble"])
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             if about["format"] > FORMAT:

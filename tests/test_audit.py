@@ -1,6 +1,7 @@
 import copy
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -289,6 +290,29 @@ def test_json_comes_back_as_it_was(described, tmp_path):
         Audit.load(path)
     with pytest.raises(ValueError, match=r"\.html or \.json"):
         described.save(tmp_path / "audit.pdf")
+
+
+def test_format_one_stays_readable(tmp_path):
+    stored = Path(__file__).with_name("audit-format-1.json")  # never to be written again
+    loaded = Audit.load(stored)
+    assert (loaded.verdict, loaded.basis.shape) == ("simplicity-bias", (2, 1))
+    assert "weighs most in P's first direction is 'background'" in " ".join(loaded.sentences())
+    assert "background" in loaded._repr_html_()
+    loaded.save(again := tmp_path / "again.json")
+    before, after = (json.loads(path.read_bytes()) for path in (stored, again))
+    assert all(after[name] == value for name, value in before.items() if name != "format")
+
+
+def test_a_save_that_fails_leaves_the_earlier_file(described, tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.open("w").close()
+        raise OSError("No space left on device")
+
+    (path := tmp_path / "audit.json").write_text("earlier")
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        described.save(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
 
 
 def test_the_page_keeps_names_as_text(described):

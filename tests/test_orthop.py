@@ -79,6 +79,14 @@ def test_format_one_stays_readable(tmp_path):
     assert loaded(torch.tensor([[4.0, 1.0]])).tolist() == [[-1, 1]]  # f = (5 - 1) / 2
 
 
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    ldsb.Ensemble.load(format_one(tmp_path / "old")).save("~/new/heads")
+    assert (tmp_path / "new" / "heads").is_file()
+    assert ldsb.Ensemble.load("~/new/heads")(torch.tensor([[4.0, 1.0]])).tolist() == [[-1, 1]]
+
+
 def test_other_files_are_refused(tmp_path):
     (tmp_path / "text").write_text("not tensors")
     safetensors.torch.save_file({"x": torch.zeros(1)}, tmp_path / "other")

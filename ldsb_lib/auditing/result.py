@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from ldsb_lib.cache import replace_file
 from ldsb_lib.jsonable import plain
 
 FORMAT = 1
@@ -122,8 +123,7 @@ class Audit:
             content = json.dumps(plain({"format": FORMAT, "rank": self.rank, **vars(self)}))
         else:
             raise ValueError(f"An audit is saved as .html or .json, not as {path.name!r}.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content, encoding="utf-8", errors="replace")
+        replace_file(path, content.encode(errors="replace"))
 
     @classmethod
     def load(cls, path: str | Path) -> "Audit":
