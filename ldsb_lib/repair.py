@@ -1,7 +1,7 @@
 """The repair: a linear classifier that does without the shortcut in its training set."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
@@ -40,11 +41,27 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     - `classes_`, `coef_` and `intercept_` are as in scikit-learn's logistic regression.
     """
 
+    __metadata_request__fit: ClassVar = {"features": UNUSED, "labels": UNUSED}
+
     def __init__(self, random_state: Any = None) -> None:
         self.random_state = random_state
 
-    def fit(self, X: checks.ArrayLike, y: checks.ArrayLike, groups: Any = None) -> Self:
-        """Fit to (n, d) features and (n,) labels. `groups` (n,) is the attribute to do without."""
+    def fit(
+        self,
+        X: checks.ArrayLike = None,
+        y: checks.ArrayLike = None,
+        groups: checks.ArrayLike = None,
+        *,
+        features: checks.ArrayLike = None,
+        labels: checks.ArrayLike = None,
+    ) -> Self:
+        """Fit to (n, d) features and (n,) labels. `groups` (n,) is the attribute to do without.
+
+        `X` and `y` are scikit-learn's names for `features` and `labels`. Use either.
+        """
+        if (X is None) == (features is None) or not (y is None or labels is None):
+            raise TypeError("Give the features and the labels once each: fit(features, labels).")
+        X, y = features if X is None else X, labels if y is None else y
         x, y = validate_data(self, _plain(X), _plain(y), dtype=np.float64, ensure_min_samples=2)
         if y.dtype.kind == "f":
             check_classification_targets(y)

@@ -45,6 +45,17 @@ def test_scikit_learns_own_checks():
     assert sum(outcome["status"] == "passed" for outcome in outcomes) > 40
 
 
+def test_fit_takes_the_librarys_names_as_well():
+    x, y, groups = planted(300)
+    expected = ldsb.RobustClassifier(0).fit(X=x, y=y, groups=groups).coef_
+    model = ldsb.RobustClassifier(0).fit(features=x, labels=y, groups=groups)
+    assert np.array_equal(model.coef_, expected)
+    assert list(model.get_metadata_routing().fit.requests) == ["groups"]
+    for given in ({"X": x, "features": x, "y": y}, {"X": x, "y": y, "labels": y}, {"y": y}):
+        with pytest.raises(TypeError, match="once each"):
+            model.fit(**given)
+
+
 def test_held_out_scores_are_those_of_fitting_without_the_row():
     for d in (4, 30):  # fewer columns than rows, and more
         x, y, _ = planted(12, d=d)
