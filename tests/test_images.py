@@ -186,6 +186,13 @@ def test_tiny_imagenet_comes_from_its_zip_with_the_annotations_as_labels(data, t
     archive.write_bytes(archive.read_bytes()[:-30])
     with pytest.raises(ValueError, match=r"200\.zip is damaged"):
         IMAGE_SETS["tiny-imagenet"]()
+    notes = shutil.copytree(root, data / root.name) / "val" / "val_annotations.txt"
+    notes.write_text(f"{lines} \n", encoding="utf-8-sig", newline="\r\n")
+    assert all(path.is_file() for path in IMAGE_SETS["tiny-imagenet"]()["test"].pictures)
+    for wrong in ("val_n1.JPEG\tn3", f"{lines}val_n1.JPEG", ""):
+        notes.write_text(wrong)
+        with pytest.raises(ValueError, match=r"val_annotations\.txt should be .* Restore it"):
+            IMAGE_SETS["tiny-imagenet"]()
 
 
 def test_waterbirds_follows_its_metadata(data):
@@ -198,6 +205,10 @@ def test_waterbirds_follows_its_metadata(data):
     assert task.test.labels.tolist() == [0, 1, 1]
     assert task.test.groups.tolist() == [0, 2, 3]
     assert task.test.weights.tolist() == [0.75, 0, 0.25]
+    for wrong in ("\n".join(lines).replace(",", ";"), "\n".join(lines[:5]), "\n".join(lines)[:-2]):
+        (root / "metadata.csv").write_text(wrong)
+        with pytest.raises(ValueError, match=r"metadata\.csv should be .*comma-separated"):
+            IMAGE_SETS["waterbirds"]()
 
 
 @pytest.mark.parametrize(("place", "suffix"), [("MNIST/raw", ".gz"), (".", ".gz"), ("mnist", "")])

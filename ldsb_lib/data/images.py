@@ -2,7 +2,8 @@
 
 import csv
 import gzip
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,27 +112,41 @@ def _imagenet() -> dict[str, Pictures]:
     )
 
 
+@contextmanager
+def _labels_file(path: Path, layout: str) -> Iterator[list[str]]:
+    """The lines of a set's own list of labels. A failure to parse them names the file."""
+    try:
+        yield [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{path} should be UTF-8 text with {layout}, but is not ({type(error).__name__}: "
+            f"{error}). Restore it from the data set's archive."
+        ) from error
+
+
 def _tiny_imagenet() -> dict[str, Pictures]:
     root = sources.locate(sources.TINY_IMAGENET)
     folders = class_folders(root / "train")
     index = {folder.name: label for label, folder in enumerate(folders)}
-    lines = (root / "val" / "val_annotations.txt").read_text(encoding="utf-8").splitlines()
-    rows = [line.split() for line in lines if line]  # a file, its class, and a bounding box
-    files: list[Picture] = [root / "val" / "images" / row[0] for row in rows]
-    test = Pictures(files, torch.tensor([index[row[1]] for row in rows]))
+    layout = "a picture and one of the classes in train on each line"
+    with _labels_file(root / "val" / "val_annotations.txt", layout) as lines:
+        names, classes = zip(*(line.split()[:2] for line in lines), strict=True)
+        labels = torch.tensor([index[name] for name in classes])
+    test = Pictures([root / "val" / "images" / name for name in names], labels)
     return {"train": read_folders(folders), "test": test}
 
 
 def _waterbirds() -> dict[str, Pictures]:
     root = sources.locate(sources.WATERBIRDS)
-    with (root / "metadata.csv").open(newline="", encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
+    layout = "the comma-separated columns img_filename, y, place and split (0, 1 and 2)"
     splits = {}
-    for code, split in enumerate(("train", "validation", "test")):
-        chosen = [row for row in rows if int(row["split"]) == code]
-        bird, place = torch.tensor([(int(row["y"]), int(row["place"])) for row in chosen]).T
-        files: list[Picture] = [root / row["img_filename"] for row in chosen]
-        splits[split] = Pictures(files, bird, groups=2 * bird + place)
+    with _labels_file(root / "metadata.csv", layout) as lines:
+        for code, split in enumerate(("train", "validation", "test")):
+            rows = [row for row in csv.DictReader(lines) if int(row["split"]) == code]
+            pairs = torch.tensor([(int(row["y"]), int(row["place"])) for row in rows])
+            bird, place = pairs.unbind(1)
+            files: list[Picture] = [root / row["img_filename"].strip() for row in rows]
+            splits[split] = Pictures(files, bird, groups=2 * bird + place)
     return splits
 
 
