@@ -215,7 +215,7 @@ def heads(task, seeds, **options):
 @functools.cache
 def grey_trucks(agreement, backbone, device):
     if backbone is None:  # the miniature that checks a stored table
-        return miniature_task("waterbirds")
+        return miniature_task("waterbirds", shortcut=4)
     return load_grey_trucks(agreement, backbone=backbone, device=device)
 
 

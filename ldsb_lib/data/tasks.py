@@ -43,15 +43,17 @@ def load_task(
     return _task(name, train, splits["validation"], splits["test"])
 
 
-def miniature_task(name: str) -> Task:
+def miniature_task(name: str, *, shortcut: float = 1) -> Task:
     """A small float64 stand-in for an image set, on which a study runs in a moment.
 
     Its classes overlap, so that heads make mistakes, and a second attribute follows the label in
-    training but not elsewhere, as the background does in Waterbirds.
+    training but not elsewhere, as the background does in Waterbirds. `shortcut` is how many times
+    further apart its means lie than the classes' do.
     """
     classes = 12 if name in MANY_CLASSES else 3 if name == "imagenette" else 2
     generator = torch.Generator().manual_seed(0)
     means = torch.randn(2, classes, 64, generator=generator, dtype=torch.float64) / 5
+    means[1] *= shortcut
 
     def split(n: int, agreement: float) -> Dataset:
         labels = torch.arange(n) % classes
