@@ -104,7 +104,6 @@ def main() -> None:
         except papermill.PapermillExecutionError as error:
             sys.exit(f"{error}\n{name} failed, so {name}.ipynb is as it was.")
         target = (options.into or options.source) / f"{name}.ipynb"
-        target.parent.mkdir(parents=True, exist_ok=True)
         cache.replace_file(target, (nbformat.writes(notebook) + "\n").encode())
     if not options.into:
         cache.replace_file(options.source / "versions.txt", versions().encode())
