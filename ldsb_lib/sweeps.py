@@ -17,6 +17,9 @@ from ldsb_lib.runs import Run
 _STACK_WEIGHTS = {"cpu": 1_300_000, "cuda": 200_000_000}
 _STACK_RUNS = {"cpu": 16, "cuda": 256}
 
+_MAKERS = "training", "heads", "runs", "metrics", "data.dataset"
+_CODE = cache.code(*(f"ldsb_lib.{name}" for name in _MAKERS))  # in every cached head's key
+
 _Job = tuple[Dataset, Run]
 
 
@@ -71,7 +74,7 @@ def sweep(
     `data` is one set for all the runs, or a list with a set for each.
     """
     sets = training.one_each(data, runs)
-    names = {x: cache.digest(training.VERSION, x.features, x.labels) for x in set(sets)}
+    names = {x: cache.digest(_CODE, x.features, x.labels) for x in set(sets)}
     jobs = list(zip(sets, runs, strict=True))
     keys = {(x, run): cache.digest(names[x], run) for x, run in jobs}
     heads = {
@@ -116,7 +119,7 @@ def _train_places(
 
 
 def _from_entry(entry: cache.Entry, data: Dataset, run: Run) -> Head:
-    head = Head(data.features.shape[1], int(data.labels.max()) + 1, run)
+    head = Head(*training.layout(data)[:2], run)
     head.history = History(entry.pop("steps"), entry.pop("effective_rank"), entry.pop("seconds"))
     head.load_state_dict(entry, assign=True)
     return head

@@ -12,14 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ldsb_lib._support import checks
+from ldsb_lib._support import devices
 from ldsb_lib.data.dataset import Dataset
 from ldsb_lib.heads import Head, History
 from ldsb_lib.metrics import effective_ranks
 from ldsb_lib.runs import Run
-
-VERSION = 1
-"""Part of every cached head's key. Raise it with any change to what a run gives."""
 
 _RECORDS = 40  # at most; spaced quadratically, since most happens early
 _BLOCK = 100  # steps whose row indices go to the device together
@@ -48,7 +45,7 @@ def train_stack(
     sets = one_each(data, runs)
     if len({layout(each) for each in sets}) > 1:
         raise ValueError("The data sets of one stack must have the same columns and classes.")
-    place, (d, classes, dtype) = checks.as_device(device), layout(sets[0])
+    place, (d, classes, dtype) = devices.choose(device), layout(sets[0])
     generators = [torch.Generator().manual_seed(each.seed) for each in runs]
     heads = [
         Head(d, classes, each).to(dtype).initialise(generator)

@@ -208,7 +208,7 @@ def test_only_deep_pictures_leave_their_earlier_cache_entries(tmp_path, files):
     model = backbone.Backbone(tiny_model(tmp_path)[1])
     Image.fromarray(GREYS.astype(np.uint16)).save(files[1])
     for path, is_kept in ((files[0], True), (files[1], False)):
-        key = cache.digest(1, model._identity, path.read_bytes())
+        key = cache.digest(backbone._CODE, model._identity, path.read_bytes())
         cache.write("features", key, {"x": torch.zeros(1, 1)})
         assert (model.features([path]).shape == (1, 1)) == is_kept
 

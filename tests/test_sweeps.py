@@ -12,7 +12,7 @@ import torch
 from helpers import blobs, flat
 
 import ldsb_lib as ldsb
-from ldsb_lib import training
+from ldsb_lib import sweeps, training
 from ldsb_lib._support import cache, workers
 
 RUNS = ldsb.Run(width=8, steps=40, batch_size=8).vary(momentum=[0, 0.9], seed=[0, 1, 2])
@@ -53,7 +53,7 @@ def test_other_data_or_another_trainer_does_not_find_the_heads(trained, monkeypa
     ldsb.sweep(blobs(), RUNS[:1])
     ldsb.sweep(blobs(seed=1), RUNS[:1])
     ldsb.sweep(ldsb.Dataset(blobs().features, blobs().labels.roll(1)), RUNS[:1])
-    monkeypatch.setattr(training, "VERSION", training.VERSION + 1)
+    monkeypatch.setattr(sweeps, "_CODE", "other code")
     ldsb.sweep(blobs(), RUNS[:1])
     assert len(trained) == 4
 

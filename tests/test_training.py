@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import ldsb_lib as ldsb
 from ldsb_lib._support import cache
-from ldsb_lib.training import VERSION, Stack, row_order, train_stack
+from ldsb_lib.training import Stack, row_order, train_stack
 
 
 def initial(data, run):
@@ -232,13 +232,12 @@ def test_cuda_agrees_with_the_cpu(classes):
         torch.testing.assert_close(flat(cuda), flat(cpu), rtol=0, atol=1e-9)
 
 
-def test_the_version_is_raised_whenever_results_change():
-    # Cached heads are keyed by the version. If this fails, raise it and add the new sums here.
+def test_short_runs_give_the_released_weights():
     runs = ldsb.Run(width=5, depth=2, steps=120, batch_size=8, rate=0.1).vary(
         regime=["rich", "lazy", "standard"], balanced=[False, True]
     )
     sums = [sum(flat(train_stack(blobs(c), [r], "cpu")[0]).sum() for r in runs) for c in (2, 3)]
-    assert sums == pytest.approx({1: [30.076214668, 30.161538601]}[VERSION], rel=1e-8)
+    assert sums == pytest.approx([30.076214668, 30.161538601], rel=1e-8)
 
 
 def test_a_head_that_large_features_have_killed_draws_a_warning():

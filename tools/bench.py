@@ -22,7 +22,7 @@ import torch
 from PIL import Image
 
 import ldsb_lib as ldsb
-from ldsb_lib._support import cache, checks
+from ldsb_lib._support import cache, checks, devices
 from ldsb_lib.data.backbone import Backbone
 from ldsb_lib.data.tasks import DEFAULT_BACKBONE
 from ldsb_lib.report import studies
@@ -234,7 +234,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     chosen = [every[checks.choice("A benchmark", name, every)] for name in options.names or every]
-    device = str(checks.as_device(options.device))
+    device = str(devices.choose(options.device))
     torch.manual_seed(0)
     threads = torch.get_num_threads()
     print(f"{studies.hardware(device)}; PyTorch {torch.__version__}, {threads} threads.\n")

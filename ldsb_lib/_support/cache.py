@@ -4,8 +4,11 @@ An entry is one safetensors file, named by a digest of everything that determine
 written whole or not at all and carries a checksum, so a damaged entry reads as a missing one.
 """
 
+import ast
 import hashlib
+import inspect
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,6 +53,14 @@ def digest(*parts: object) -> str:
         content = part if isinstance(part, bytes | memoryview) else repr(part).encode()
         total.update(hashlib.sha256(content).digest())
     return total.hexdigest()[:32]
+
+
+def code(*modules: str) -> str:
+    """A name for the source of loaded modules, whatever its comments and layout.
+
+    Take it on import: a file that is edited later is no longer the code that runs.
+    """
+    return digest(*(ast.unparse(ast.parse(inspect.getsource(sys.modules[x]))) for x in modules))
 
 
 def read(kind: str, key: str) -> Entry | None:

@@ -149,19 +149,3 @@ def seeds(values: object, settings: Collection[str]) -> list[int]:
     if not listed:
         raise ValueError("seeds is empty. Give at least one, such as [0].")
     return [integer("Each seed", seed, 0) for seed in listed]
-
-
-def as_device(device: str | torch.device) -> torch.device:
-    """The device to compute on. "auto" takes a GPU where there is one."""
-    name = str(device)
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
-        raise ValueError(f"device must be one of auto, cpu, cuda or cuda:N, not {device!r}.")
-    chosen = torch.device(name)
-    if chosen.type == "cuda" and (chosen.index or 0) >= (count := torch.cuda.device_count()):
-        raise ValueError(
-            f"device is {name!r}, but PyTorch finds {count or 'no'} CUDA GPU here. "
-            "Use device 'cpu' or 'auto'."
-        )
-    return chosen

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ldsb_lib._support import cache, checks
+from ldsb_lib._support import cache, devices
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def local(device: str) -> str:
 
 def device_type(device: str) -> str:
     """What the jobs will run on: "cpu" or "cuda"."""
-    return "cuda" if local(device) != device else checks.as_device(device).type
+    return "cuda" if local(device) != device else devices.choose(device).type
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from ldsb_lib._support import checks
+from ldsb_lib._support import checks, devices
 from ldsb_lib._support.jsonable import plain
 from ldsb_lib._support.progress import progress
 from ldsb_lib.auditing import definition, finding, inputs, meaning
@@ -42,7 +42,7 @@ def audit(
     as `edited` the same rows with the cue changed.
     """
     run = Run(seed=seed, steps=checks.integer("steps", steps), balanced=True)
-    checks.as_device(device)
+    devices.choose(device)
     rows = inputs.gather(features, labels, model, edited, groups=groups, predictions=predictions)
     notes = list(rows.source.notes)
     subject = Subject(rows, model, classes, Recipe(run, device, rows.columns.dtype), notes)

@@ -18,14 +18,14 @@ from torch.fx.experimental.optimization import fuse
 from torch.fx.proxy import TraceError
 from torchvision.transforms.functional import normalize, resize, to_tensor
 
-from ldsb_lib._support import cache, checks
+from ldsb_lib._support import cache, checks, devices
 from ldsb_lib._support.progress import progress
 from ldsb_lib.data import weights
 from ldsb_lib.data.dinov2 import Dinov2
 from ldsb_lib.data.images import Levels, Picture, open_picture, survey
 from ldsb_lib.data.tasks import DEFAULT_BACKBONE
 
-_VERSION = 1  # in every entry's key; raise it with any change to how a picture is prepared
+_CODE = cache.code(__name__, open_picture.__module__, Dinov2.__module__)  # in every entry's key
 _DEFAULT_SHA256 = "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"
 _CHUNK = 256  # pictures to a cache entry: the most work that an interruption can lose
 _CPU_BATCH_VALUES = 4 * 3 * 224 * 224  # few enough that activations stay in a CPU's own cache
@@ -44,7 +44,7 @@ class Backbone:
     def __init__(
         self, name: str, *, size: int | None = None, contrast: float = 1, device: str = "auto"
     ) -> None:
-        self.device = checks.as_device(device)
+        self.device = devices.choose(device)
         model: Any = _load(str(name)).eval()
         if name == DEFAULT_BACKBONE:
             _check_default_weights()
@@ -81,14 +81,13 @@ class Backbone:
             pixels = self._contrast * torch.stack(list(prepared))
         fitting = max(1, _CPU_BATCH_VALUES // pixels[0].numel())
         batches = pixels.split(fitting if self.device.type == "cpu" else _CHUNK)
-        # cuDNN would otherwise round to TF32, and the cache is shared between devices.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.no_grad(), devices.full_float32():  # the cache is shared between devices
             inputs = (x.to(self.device, memory_format=torch.channels_last) for x in batches)
             return torch.cat([self._model(x) for x in inputs]).cpu()
 
     def _remember(self, chunk: list[Picture], levels: Levels) -> Tensor:
         contents = (p.read_bytes() if isinstance(p, Path) else p for p in chunk)
-        key = cache.digest(_VERSION, self._identity, *contents, *sorted(levels.items()))
+        key = cache.digest(_CODE, self._identity, *contents, *sorted(levels.items()))
         return cache.remember("features", key, lambda: {"x": self.compute(chunk, levels)})["x"]
 
     def _prepare(self, picture: Picture, levels: Levels | None) -> Tensor:

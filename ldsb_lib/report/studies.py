@@ -20,7 +20,7 @@ from typing import Any
 
 import torch
 
-from ldsb_lib._support import cache, checks
+from ldsb_lib._support import cache, devices
 from ldsb_lib._support.jsonable import plain
 
 FORMAT = 1
@@ -91,7 +91,7 @@ def run_miniature(experiment: Experiment) -> Rows:
 
 def hardware(device: str = "cpu") -> str:
     """The processor, in words."""
-    if (place := checks.as_device(device)).type == "cuda":
+    if (place := devices.choose(device)).type == "cuda":
         return str(torch.cuda.get_device_name(place))
     import cpuinfo  # noqa: PLC0415
 

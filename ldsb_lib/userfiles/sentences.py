@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ldsb_lib._support import cache, checks
+from ldsb_lib._support import cache, devices
 from ldsb_lib._support.progress import progress
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+_CODE = cache.code(__name__)  # in every entry's key
 _CHUNK = 1024  # sentences to a cache entry
 
 
@@ -20,7 +21,7 @@ def embed(sentences: Sequence[str], name: str | None = None, device: str = "auto
         raise ValueError(
             'Sentences need sentence-transformers. In the project\'s folder: pip install ".[text]"'
         ) from error
-    model = SentenceTransformer(str(name or DEFAULT_ENCODER), device=str(checks.as_device(device)))
+    model = SentenceTransformer(str(name or DEFAULT_ENCODER), device=str(devices.choose(device)))
     # The model's description holds its pooling, which the weights do not show.
     identity = cache.digest(model, model.max_seq_length, *model.state_dict().values())
 
@@ -28,7 +29,7 @@ def embed(sentences: Sequence[str], name: str | None = None, device: str = "auto
         def compute() -> cache.Entry:
             return {"x": model.encode(chunk, convert_to_tensor=True).float().cpu()}
 
-        return cache.remember("sentences", cache.digest(identity, chunk), compute)["x"]
+        return cache.remember("sentences", cache.digest(_CODE, identity, chunk), compute)["x"]
 
     texts = [str(sentence) for sentence in sentences]
     chunks = [texts[i : i + _CHUNK] for i in range(0, len(texts), _CHUNK)]
