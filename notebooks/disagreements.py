@@ -210,13 +210,10 @@ def within_twice(table, measure):
 
 # %% tags=["hide-input"]
 def of_the_size(table, measure, statement):
+    about = dict(source=f"Table {table}, on faint pictures", kind="stand-in")
     return report.Claim(
-        source=f"Table {table}, on faint pictures",
+        **paper_claims.values(faint, table, measure) | about,
         statement=statement,
-        published=report.by_dataset(
-            report.published(table).loc[faint.dataset.unique()], measure
-        ),
-        ours=report.by_dataset(faint, measure),
         rule="the mean is between half and twice the published one",
         holds=within_twice(table, measure),
     )
@@ -228,6 +225,7 @@ report.show(
         faint[faint.dataset == "imagenette"],
         1,
         source="Table 1, on faint pictures",
+        kind="stand-in",
         statement="Imagenette's accuracy, which was not fitted, is the published one.",
     ),
     of_the_size(
@@ -245,7 +243,9 @@ report.show(
         "mistake_diversity_independent",
         "Two seeds differ about as much as published.",
     ),
-    paper_claims.robustness(faint, doubt=0.01, source="Figure 5, on faint pictures"),
+    paper_claims.robustness(
+        faint, doubt=0.01, source="Figure 5, on faint pictures", kind="stand-in"
+    ),
     f"""The gains under noise are, in points: {report.by_dataset(faint, "gain")}. The rule's line is
     1, and with so few test pictures a gain within a point of it is left undecided.""",
 )
@@ -321,6 +321,7 @@ report.show(
     paper_claims.robustness(
         new.assign(dataset=new.case),
         source="Figures 5 and 8, in other settings",
+        kind="stand-in",
     ),
     f"""[The argument from alignment](orthop.ipynb#why-and-when-it-helps) expects a gain where
     c₂ / c₁ is above 0.58. It has the sign of the mean gain right in {foretold.sum()} of these
@@ -372,6 +373,7 @@ report.show(
     ),
     report.Claim(
         source="Table 3, against a harder rival",
+        kind="ours",
         statement="f_proj shares fewer mistakes with f than a noisy copy of f does.",
         published="no such control",
         ours="its lead in points: " + "; ".join(f"{k} {x}" for k, x in leads.items()),

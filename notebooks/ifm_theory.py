@@ -78,6 +78,7 @@ report.show(
     ),
     report.Claim(
         source="Figure 2",
+        kind="ours",
         statement="In an IFM one coordinate is linear, and others separate the classes too.",
         published="an illustration, with no numbers",
         ours=f"the classes are {gap:.2f} apart on the first coordinate, and positives "
@@ -339,6 +340,7 @@ report.show(
     report.table(progress[progress.steps.isin([0, 100, 2000])], "steps", **columns),
     report.Claim(
         source="Theorems 3.1 and 4.1",
+        kind="published",
         statement="Training from the rich start converges to those atoms.",
         published="a proof, at infinite width",
         ours=f"at width 64 the margin is {report.spread(final.ratio, '.3f')} of the "
@@ -432,6 +434,7 @@ report.show(
     report.table(mixed, "trained on", "accuracy", *usual, second="Second network"),
     report.Claim(
         source="Theorem 4.1 and Definition 1.1",
+        kind="published",
         statement="The output ignores P⊥, although P⊥ is enough to classify perfectly.",
         published="no change at all",
         ours=f"the output changes by {report.spread(exact.perp_logit_change)}%, and a "
@@ -642,6 +645,7 @@ report.show(
     table,
     report.Claim(
         source="Theorems 4.1 and A.1",
+        kind="published",
         statement="For γ ≥ 1, the two atoms are the only network of the largest margin.",
         published="a proof",
         ours=f"{sum(passes.values())} of {len(passes)} checks pass at γ = {covered:g}; the "
@@ -652,6 +656,7 @@ report.show(
     ),
     report.Claim(
         source="Section 4, opening paragraph",
+        kind="published",
         statement="The network relies on the linear coordinate alone, whatever the gap.",
         published="stated without the theorem's condition on γ",
         ours=f"the linear program's optimum does so at {with_gap.is_linear.sum()} of "

@@ -110,6 +110,7 @@ report.show(
     report.table(widest, "start", error="Distance at width 100,000, %"),
     report.Claim(
         source="Theorem 3.2",
+        kind="published",
         statement="A wide lazy network has the kernel that Appendix A.2 analyses.",
         published="a cited theorem, for the start of Section 3.2",
         ours="; ".join(f"{name}: {report.spread(e)}% away" for name, e in distances),
@@ -186,6 +187,7 @@ report.show(
     ),
     report.Claim(
         source="Claim A.7",
+        kind="published",
         statement="Every point of D is a support vector.",
         published="a proof, for large d",
         ours=f"the solver uses {solved.support.sum()} of {solved.n.sum()} points; the signs "
@@ -322,6 +324,7 @@ report.show(
     sentences,
     report.Claim(
         source="Theorem A.6",
+        kind="published",
         statement="The label is positive for ζ ≥ 0.73, and negative for ζ ≤ −0.95γ.",
         published="a proof, for the same range as Theorem 4.2",
         ours=f"the flips lie between {report.formatted(lowest, '.3f')}γ and "
@@ -366,6 +369,7 @@ report.show(
     ),
     report.Claim(
         source="Theorem 4.2",
+        kind="published",
         statement="A mixed point gets the label of its first coordinate.",
         published="a proof, for 7 ≤ γ < ε√d and large d",
         ours=f"the worst mixed margin is {worst.min():.3f} over {where}",
@@ -455,6 +459,7 @@ report.show(
     ),
     report.Claim(
         source="Equation 3",
+        kind="published",
         statement="A wide network trained lazily tends to the kernel's max-margin classifier.",
         published="an argument from cited results",
         ours=f"the error is {report.spread(wide.error)}% at width 16,384, centred and scaled",

@@ -515,7 +515,9 @@ weak_heads, weak_wide = weak[weak.second == "projected"], side_by_side(weak)
 COLUMNS = "effective_rank", *paper_claims.MIXING[1:]
 report.show(
     report.table(weak_heads, "dataset", *COLUMNS, paper=report.published(1)),
-    paper_claims.predictions(weak_heads, 1, source="Table 1, at 40 pixels"),
+    paper_claims.predictions(
+        weak_heads, 1, source="Table 1, at 40 pixels", kind="stand-in"
+    ),
     report.table(
         weak_wide,
         "dataset",
@@ -523,7 +525,9 @@ report.show(
         accuracy_projected="Accuracy of f_proj",
         paper=report.published(3).join(report.published(4)),
     ),
-    *paper_claims.diversity(weak_wide, 3, source="Table 3, at 40 pixels"),
+    *paper_claims.diversity(
+        weak_wide, 3, source="Table 3, at 40 pixels", kind="stand-in"
+    ),
 )
 
 # %% [markdown]

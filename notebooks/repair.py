@@ -59,7 +59,9 @@ chapter = report.Chapter(
     device=device,
     recompute=recompute,
 )
-SOURCE = dict(source="The repair", published="nothing; the method is this book's own")
+SOURCE = dict(
+    source="The repair", kind="ours", published="nothing; the method is this book's own"
+)
 
 # %% [markdown]
 # ## Use it

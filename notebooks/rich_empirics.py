@@ -153,6 +153,7 @@ report.show(
     f"The directions that the paper counts as $P$ hold, in per cent: {held}.",
     report.Claim(
         source="Figure 7",
+        kind="published",
         statement="The top few singular values hold most of the norm of W.",
         published="curves, with no numbers given",
         ours=held,
@@ -199,11 +200,10 @@ both = chapter.image_study(table_1, ranks=ranks, **settings)
 ours = both[both.is_tuned]
 
 # %% tags=["hide-input"]
-worst_change = f"{100 * ours.perp_prediction_change.max():.2f}"
-report.glue(worst_change=worst_change)
+report.glue(changes=paper_claims.changes(ours))
 report.show(
     report.table(ours, "dataset", *paper_claims.MIXING, paper=report.published(1)),
-    f"Randomising $P_\\perp$ changes at most {worst_change}% of any head's predictions.",
+    f"In any head, when $P_\\perp$ is randomised, {paper_claims.changes(ours)}.",
     paper_claims.predictions(ours, 1),
     paper_claims.logits(ours, 1),
     paper_claims.accuracies(ours, 1),

@@ -159,7 +159,7 @@ def twice(rows, source):
     reason = "it needs ImageNet, at the paper's size"
     yield rows[is_paper], dict(source=source, untested=reason)
     if not is_paper.all():
-        yield rows[~is_paper], dict(source=f"{source}, on a stand-in")
+        yield rows[~is_paper], dict(source=f"{source}, on a stand-in", kind="stand-in")
 
 
 by_step = history.groupby("step")["rank"].mean()
@@ -420,7 +420,10 @@ most_kept = (after / before).max(axis=1)  # by the layer whose rank falls least
 def of_depth(depth, figure):
     """The two claims that the paper makes of each of Figures 9 and 10."""
     new, share = (x.xs(depth, level="depth") for x in (after, most_kept))
-    rows, about = new.reset_index(), dict(source=figure, published="curves")
+    rows, about = (
+        new.reset_index(),
+        dict(source=figure, kind="published", published="curves"),
+    )
     return report.claims(
         report.Claim(
             statement=f"With {depth} hidden layers, every layer's effective rank falls.",
@@ -495,13 +498,15 @@ mixed = chapter.image_study(deep_mixing, ranks=paper_ranks("rich"), **deep)
 MEASURES = "rank_p", "accuracy", *paper_claims.RA, "perp_prediction_change"
 report.show(
     report.table(mixed, ["dataset", "depth"], *MEASURES),
-    f"At most {mixed.perp_prediction_change.max():.2%} of the predictions change, at any depth.",
+    f"At any depth, when $P_\\perp$ is randomised, {paper_claims.changes(mixed)}.",
     paper_claims.predictions(
         mixed[mixed.depth > 1],
         1,
         source="Past the paper",
+        kind="ours",
         statement="A few directions decide a deeper head's predictions too.",
         published="left open",
+        pairs=[],
     ),
 )
 

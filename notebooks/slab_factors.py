@@ -116,6 +116,7 @@ report.show(
     ).live(noise=Dial(0, 1), side=Dial(0, 1)),
     report.Claim(
         source="Poster, Figure 1",
+        kind="ours",
         statement="The simple coordinate needs a boundary of fewer pieces.",
         published="an illustration",
         ours="; ".join(f"{k}: {a} against {b}" for k, (a, b) in pieces.items()),
@@ -276,6 +277,7 @@ report.show(
     report.table(first.assign(layers=first.depth), "layers", **FOUR),
     report.Claim(
         source="Poster, set-up",
+        kind="published",
         statement="On noisy LMS-7 the network relies on S, with one hidden layer or two.",
         published="S-randomised accuracy near 50",
         ours=report.cases(reliance),
@@ -311,6 +313,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, Figure 2",
+        kind="published",
         statement="More complex coordinates make the bias stronger.",
         published=WORDS,
         ours="the fall in S-randomised accuracy: " + report.cases(falls),
@@ -358,6 +361,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, Figure 3",
+        kind="published",
         statement="The number of training rows makes no difference to the bias.",
         published=WORDS,
         ours="the range of S-randomised accuracy: " + report.cases(spans),
@@ -402,6 +406,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, Figure 4",
+        kind="stand-in",
         statement="Raising P⁺ weakens the bias, with any activation function.",
         published=WORDS,
         ours="the rise in S-randomised accuracy: " + report.cases(rises),
@@ -410,6 +415,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, conclusion",
+        kind="published",
         statement="A balanced set can be more useful than a large long-tailed one.",
         published="a reading of Figures 3 and 4",
         ours="its lead in S-randomised accuracy: " + report.cases(leads),
@@ -418,6 +424,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, conclusion",
+        kind="ours",
         statement="A network's idea of simple is more than the boundary's pieces.",
         published="a suggestion",
         ours=f"P⁺ = 0.5 {'leaves' if same_pieces else 'does not leave'} the pieces as "
@@ -498,6 +505,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, Figure 4",
+        kind="published",
         statement="Raising P⁺ works because the slabs are better balanced.",
         published="an explanation, with no control",
         ours="what cancelling the leak takes away: " + report.cases(lost),
@@ -507,6 +515,7 @@ report.show(
     ),
     report.Claim(
         source="Our control for the poster's Figure 4",
+        kind="ours",
         statement="A leak alone weakens the bias more than balance alone.",
         published="nothing",
         ours="the leak alone, less balance alone: " + report.cases(lead),
@@ -574,6 +583,7 @@ report.show(
     """,
     report.Claim(
         source="Poster, Figure 5",
+        kind="published",
         statement="Enough noise in S makes a network switch to the complex coordinates.",
         published=WORDS,
         ours="the rise in the share that switch: " + report.cases(more),
@@ -582,6 +592,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, Figure 5",
+        kind="published",
         statement="On MS-(5,7), the switch is abrupt.",
         published=WORDS,
         ours="the share of runs in between: " + report.cases(between),
@@ -590,6 +601,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, Figure 5",
+        kind="published",
         statement="A network that switches has a smaller generalisation gap.",
         published=WORDS,
         ours="it is smaller by: " + report.cases(closed),
@@ -619,6 +631,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, Figure 5 and its logs",
+        kind="published",
         statement="The switch comes just after ρ = 0.2 with 100,000 rows, and not with "
         "40,000.",
         published="of these four points, a switch only at n = 100,000 and ρ = 0.3",

@@ -45,7 +45,7 @@ chapter = report.Chapter(
     device=device,
     recompute=recompute,
 )
-OURS = dict(source="Our law for the slabs", published="nothing")
+OURS = dict(source="Our law for the slabs", kind="ours", published="nothing")
 SLABS = {5: "five slabs", 7: "seven slabs"}
 ACCURACY = "accuracy on noisy rows"
 
@@ -314,6 +314,7 @@ near = [
     abs(miss.value) < np.log(1.5) and not tried[case].outside.any()
     for case, miss in misses.items()
 ]
+report.glue(placed=f"{sum(near)} of {len(near)}")
 report.show(
     report.grid(
         ["Case", "Predicted", "Measured", "Ratio"],

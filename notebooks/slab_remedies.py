@@ -117,6 +117,7 @@ report.show(
     """,
     report.Claim(
         source="Shah et al.'s results at d = 50",
+        kind="published",
         statement="Networks read S alone, though they can learn seven slabs without it.",
         published="; ".join(
             f"{name} {' / '.join(map(report.formatted, values.values()))}"
@@ -171,6 +172,7 @@ report.show(
     """,
     report.Claim(
         source="Poster, conclusion",
+        kind="ours",
         statement="Corrupting the simple feature on purpose helps.",
         published="a suggestion, with no experiment",
         ours=f"S-randomised accuracy rises by: {report.cases(freed)}. "
@@ -245,6 +247,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, abstract",
+        kind="stand-in",
         statement="Searching among seeds finds networks with less bias.",
         published="a statement, with no experiment",
         ours=f"{report.formatted(switched.mean())} switch, and of the best quarter: "
@@ -256,6 +259,7 @@ report.show(
     ),
     report.Claim(
         source="Poster, abstract",
+        kind="stand-in",
         statement="What makes such a seed good is its initial weights.",
         published="a statement, with no experiment",
         ours=f"over {len(many)} seeds, a start that switched once is likelier to switch "

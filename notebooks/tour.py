@@ -166,6 +166,7 @@ has_ldsb = accuracy >= 0.95 and changed <= 0.01 and from_the_rest >= 0.95
 # %% tags=["hide-input"]
 report.Claim(
     source="Figure 1 and Definition 1.1",
+    kind="ours",
     statement="Given several features that each suffice, a network relies on one.",
     published="an illustration, with no numbers",
     ours=f"with rank(P) = 1, {changed:.1%} of predictions change when P⊥ is randomised, and a "

@@ -253,9 +253,11 @@ def on_both(model):
     )
 
 
+report.glue(same_digit=f"{loyal['mnist-cifar'].f_proj.mean():.0%}")
 report.claims(
     report.Claim(
         source="Figure 1, on real cues",
+        kind="ours",
         statement="Given two cues in a picture, a head keeps to one.",
         published="an illustration, with no numbers",
         ours=f"f follows its preferred cue in: {on_both('f')}. "
@@ -265,6 +267,7 @@ report.claims(
     ),
     report.Claim(
         source="Definition 1.1, read as being about cues",
+        kind="ours",
         statement="A head trained on P⊥x takes the cue that f passed over.",
         published="its accuracy (Table 4), but not what it reads",
         ours=f"f_proj follows f's cue in: {on_both('f_proj')}",
@@ -316,7 +319,7 @@ control = in_digit.pop("photograph alone")
 stays_in_digit = (in_digit >= 0.9).all() & (control <= 0.1).all()
 
 # %% tags=["hide-input"]
-OURS = dict(source="Our ground truths", published="nothing")
+OURS = dict(source="Our ground truths", kind="ours", published="nothing")
 weights = "; ".join(f"{name} {report.spread(x)}" for name, x in in_digit.items())
 report.show(
     cue_figures.directions(

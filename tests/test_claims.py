@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ldsb_lib import report
@@ -20,6 +21,34 @@ def test_an_undecided_case_never_holds(holds, verdict, detail):
     words = dict.fromkeys(["source", "statement", "published", "ours", "rule"], "")
     record = report.Claim(**words, holds=holds).record()
     assert (record["verdict"], record["detail"]) == (verdict, detail)
+
+
+def test_a_claim_is_our_own_unless_it_says_otherwise():
+    words = dict.fromkeys(["source", "statement", "published", "ours", "rule"], "") | {"holds": {}}
+    assert report.Claim(**words).record()["kind"] == "ours"
+    assert "Kind: a stand-in" in report.claims(report.Claim(**words, kind="stand-in")).markdown
+    with pytest.raises(ValueError, match="'standin', but must be one of published, stand-in, ours"):
+        report.Claim(**words, kind="standin")
+
+
+def test_a_published_value_keeps_its_spread_and_is_paired_only_with_the_same_data():
+    rows = pd.DataFrame(
+        {"dataset": ["waterbirds"] * 2 + ["tiny-imagenet"], "accuracy": [0.9, 1, 0]}
+    )
+    claim = report.paper_claims.accuracies(rows, 1)
+    assert (claim.kind, claim.published) == ("published", "Waterbirds 91.88 ±\xa00.10")
+    pair = {"measure": "accuracy", "case": "waterbirds", "published": 0.9188, "ours": 0.95}
+    assert claim.pairs == [pair]
+    assert report.paper_claims.values(rows, 4, "accuracy")["published"] == "Waterbirds 90.29"
+
+
+@pytest.mark.parametrize(
+    ("worst", "words"),
+    [(0, "not one prediction"), (0.0003, "at most one prediction in 3,333"), (0.4, "up to 40%")],
+)
+def test_changed_predictions_in_words(worst, words):
+    rows = pd.DataFrame({"perp_prediction_change": [0, worst]})
+    assert report.paper_claims.changes(rows).startswith(words)
 
 
 def test_intervals_by_hand():

@@ -73,7 +73,7 @@ def test_a_table_gives_the_spread_the_published_row_and_what_is_undefined():
     rows = pd.DataFrame({"dataset": "waterbirds", "accuracy": [0.9, 0.92, 0.94], "x": math.nan})
     shown = report.table(rows, "dataset", "accuracy", x="X", paper=report.published(1)).markdown
     assert "| Waterbirds | 92.0 ± 2.0 | undefined |" in shown.replace("\N{NO-BREAK SPACE}", " ")
-    assert "| *91.9* |" in shown
+    assert "| *91.88 ±\N{NO-BREAK SPACE}0.10* |" in shown
     assert report.spread([0.5, math.nan]) == "50.0 (1 of 2)"
 
 

@@ -1,9 +1,9 @@
 """Claims, and the verdicts that their rules compute."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -15,17 +15,23 @@ _LINE = """\
 <summary><b>{mark} {verdict}</b> · {source}: {statement}</summary>
 
 - Verdict: **{verdict}**{detail}
+- Kind: {kind}
 - Published: {published}
 - Ours: {ours}
 - Rule: {rule}
 
 </details>"""
-_MARKS = {
+MARKS = {
     "reproduced": "✓",
     "partly": "◐",
     "not reproduced": "✗",
     "inconclusive": "?",
     "not tested": "○",
+}
+KINDS = {
+    "published": "a published result",
+    "stand-in": "a stand-in for a published result",
+    "ours": "our own finding or illustration",
 }
 
 
@@ -42,6 +48,12 @@ class Claim:
     holds: Mapping[str, bool | None] | pd.Series
     evidence: str = ""  # the heading of the section that shows it; by default, the one it is in
     untested: str = "none of the cases that it is about was run"  # the reason, if `holds` is empty
+    kind: Literal["published", "stand-in", "ours"] = "ours"  # the ledger counts these apart
+    pairs: Sequence[Mapping[str, Any]] = ()  # for its picture; see `paper_claims.values`
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"kind is {self.kind!r}, but must be one of {', '.join(KINDS)}.")
 
     @property
     def verdict(self) -> str:
@@ -51,7 +63,7 @@ class Claim:
             return "partly" if held else "not reproduced"
         return "inconclusive" if undecided else "reproduced" if held else "not tested"
 
-    def record(self) -> dict[str, str]:
+    def record(self) -> dict[str, Any]:
         """What the chapter prints and the ledger gathers."""
         held, failed, undecided = self._cases()
         details = [] if held or failed or undecided else [self.untested]
@@ -62,7 +74,7 @@ class Claim:
         words = {name: value for name, value in vars(self).items() if isinstance(value, str)}
         del words["untested"]
         outcome = {"verdict": self.verdict, "detail": "".join(f" ({x})" for x in details)}
-        return words | outcome | {"ours": self.ours or "nothing"}
+        return words | outcome | {"ours": self.ours or "nothing", "pairs": list(self.pairs)}
 
     def _ipython_display_(self) -> None:
         show(claims(self))
@@ -77,7 +89,7 @@ class Claim:
 
 @dataclass(frozen=True, repr=False)
 class _Claims(Text):
-    records: list[dict[str, str]]
+    records: list[dict[str, Any]]
 
     def _repr_markdown_(self) -> Any:
         return self.markdown, {"claims": self.records}  # the notebook keeps it as metadata
@@ -89,7 +101,8 @@ def claims(*items: Claim) -> Text:
     return _Claims("\n\n".join(map(_line, records)), records)
 
 
-def _line(record: dict[str, str]) -> str:
+def _line(record: dict[str, Any]) -> str:
     verdict = record["verdict"]
     summary = {name: html.escape(record[name], quote=False) for name in ("source", "statement")}
-    return _LINE.format(**record | summary, mark=_MARKS[verdict], style=verdict.replace(" ", "-"))
+    words = record | summary | {"kind": KINDS[record["kind"]]}
+    return _LINE.format(**words, mark=MARKS[verdict], style=verdict.replace(" ", "-"))

@@ -1,7 +1,7 @@
 """Claims that the paper makes of several tables, so that one rule judges them all.
 
 Each takes our rows, with one for each data set and seed, and the number of the paper's table.
-`about` may replace the claim's words.
+`about` may replace the claim's words, and its kind, which is otherwise a published result.
 """
 
 from typing import Any
@@ -49,12 +49,25 @@ def matches_accuracy(rows: pd.DataFrame, table: int) -> pd.Series:
     return (rows["accuracy"] - rows["dataset"].map(published(table)["accuracy"])).abs() <= 0.02
 
 
-def rank(history: pd.DataFrame, source: str, *, falls: bool = True, **about: str) -> Claim:
+def changes(rows: pd.DataFrame) -> str:
+    """How many predictions randomising P⊥ changes in the worst row, as a person would say it."""
+    worst = rows["perp_prediction_change"].max()
+    if worst > 0.1:
+        return f"up to {worst:.0%} of the predictions change"
+    return (
+        f"at most one prediction in {int(1 / worst):,} changes"
+        if worst
+        else "not one prediction changes"
+    )
+
+
+def rank(history: pd.DataFrame, source: str, *, falls: bool = True, **about: Any) -> Claim:
     """That the effective rank falls, or that it does not. `history` holds `rank_rows`."""
     first = history.loc[history["step"] == 0, "rank"].mean()
     last = history[history["step"] == history["step"].max()]
     how = "falls steeply in training" if falls else "stays high in lazy training"
     words: dict[str, Any] = {
+        "kind": "published",
         "statement": f"The effective rank of W {how}.",
         "published": "curves, with no numbers given",
         "ours": f"from {first:.0f} to: {by_dataset(last, 'rank', '.1f')}" if len(last) else "",
@@ -64,9 +77,9 @@ def rank(history: pd.DataFrame, source: str, *, falls: bool = True, **about: str
     return Claim(source=source, holds=holds, **words | about)
 
 
-def predictions(rows: pd.DataFrame, table: int, *, gap: float = 0.06, **about: str) -> Claim:
+def predictions(rows: pd.DataFrame, table: int, *, gap: float = 0.06, **about: Any) -> Claim:
     """That P decides the predictions. `gap` is just over the published rows' worst."""
-    words = _values(rows, table, "perp_randomized_accuracy", "P⊥-RA: ") | {
+    words = values(rows, table, "perp_randomized_accuracy", "P⊥-RA: ") | {
         "statement": "A few top singular directions of W decide the head's predictions.",
         "rule": f"for every seed, P⊥-RA is within {100 * gap:.0f} points of the accuracy; P-RA is "
         "at most 6 points above what always answering the commonest class gets; and the accuracy "
@@ -75,25 +88,25 @@ def predictions(rows: pd.DataFrame, table: int, *, gap: float = 0.06, **about: s
     return Claim(holds=every_seed(rows, reads_only_p(rows, gap)), **words | about)
 
 
-def logits(rows: pd.DataFrame, table: int, **about: str) -> Claim:
+def logits(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
     """That P decides the logits."""
-    words = _values(rows, table, "perp_logit_change", "P⊥-LC: ") | {
+    words = values(rows, table, "perp_logit_change", "P⊥-LC: ") | {
         "statement": "The directions in P decide the head's logits too.",
         "rule": "for every seed, P⊥-LC is under half of P-LC",
     }
     return Claim(holds=every_seed(rows, moves_logits_less(rows)), **words | about)
 
 
-def accuracies(rows: pd.DataFrame, table: int, **about: str) -> Claim:
+def accuracies(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
     """That our heads are as accurate as the paper's."""
-    words = _values(rows, table, "accuracy") | {
+    words = values(rows, table, "accuracy") | {
         "statement": "The heads match the published accuracies.",
         "rule": "every seed is within 2 points of the published mean; higher fails too",
     }
     return Claim(holds=every_seed(rows, matches_accuracy(rows, table)), **words | about)
 
 
-def remainder(rows: pd.DataFrame, table: int, **about: str) -> Claim:
+def remainder(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
     """That P⊥ is enough for a second head."""
     words = compared(rows, table, "accuracy", baseline="") | {
         "statement": "A head trained on P⊥x alone is nearly as accurate as f.",
@@ -103,7 +116,7 @@ def remainder(rows: pd.DataFrame, table: int, **about: str) -> Claim:
     return Claim(holds=every_seed(rows, drop <= 0.08), **words | about)
 
 
-def diversity(rows: pd.DataFrame, table: int, **about: str) -> list[Claim]:
+def diversity(rows: pd.DataFrame, table: int, **about: Any) -> list[Claim]:
     """That f_proj differs from f more than f_ind does, in mistakes and in logits."""
     means = rows.groupby("dataset", sort=False).mean(numeric_only=True)
     rise = means["mistake_diversity_projected"] - means["mistake_diversity_independent"]
@@ -123,13 +136,14 @@ def diversity(rows: pd.DataFrame, table: int, **about: str) -> list[Claim]:
     ]
 
 
-def robustness(rows: pd.DataFrame, *, doubt: float = 0, **about: str) -> Claim:
+def robustness(rows: pd.DataFrame, *, doubt: float = 0, **about: Any) -> Claim:
     """That OrthoP gains under noise. A row's `gain` is its mean over the levels above zero.
 
     A set whose least gain is within `doubt` of the rule's line is left undecided.
     """
-    words = {
+    words: dict[str, Any] = {
         "source": "Figures 5 and 8",
+        "kind": "published",
         "statement": "Under Gaussian noise, f + f_proj is much more accurate than f + f_ind.",
         "published": "curves that favour f + f_proj on all four sets",
         "ours": "its gain in points: " + by_dataset(rows, "gain"),
@@ -144,19 +158,28 @@ def compared(
     rows: pd.DataFrame, table: int, measure: str, baseline: str = "_independent"
 ) -> dict[str, Any]:
     """A claim's source and values for one measure: of f_proj, and of f_ind or (with "") of f."""
-    first = _values(rows, table, f"{measure}_projected", "f_proj: ")
-    second = _values(rows, table, measure + baseline, "f_ind: " if baseline else "f: ")
+    first = values(rows, table, f"{measure}_projected", "f_proj: ")
+    second = values(rows, table, measure + baseline, "f_ind: " if baseline else "f: ")
     sides = ("published", "ours") if len(rows) else ("published",)
-    return first | {side: f"{first[side]}. {second[side]}" for side in sides}
+    words = {side: f"{first[side]}. {second[side]}" for side in sides}
+    return first | words | {"pairs": first["pairs"] + second["pairs"]}
 
 
-def _values(rows: pd.DataFrame, table: int, column: str, title: str = "") -> dict[str, Any]:
+def values(rows: pd.DataFrame, table: int, column: str, title: str = "") -> dict[str, Any]:
+    """A claim's source, kind and values for one column of a table, in words and as numbers."""
     paper = published(table)
     # What was not run, or was run on a stand-in, is set against ImageNet.
     run = [name for name in rows["dataset"].unique() if name in paper.index]
     shown = paper.reindex(run or ["imagenet"])
+    means = rows.groupby("dataset")[column].mean().dropna().round(4)
     return {
         "source": f"Table {table}",
+        "kind": "published",
         "published": title + by_dataset(shown, column),
         "ours": title + by_dataset(rows, column) if len(rows) else "",
+        "pairs": [
+            {"measure": column, "case": name, "published": round(theirs, 4), "ours": means[name]}
+            for name, theirs in paper[column].items()
+            if name in means
+        ],
     }

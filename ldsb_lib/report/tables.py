@@ -1,5 +1,6 @@
 """Tables of our results over seeds, with the published values beside them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from importlib import resources
 
@@ -24,12 +25,18 @@ HEADINGS = {
 
 
 def published(table: int) -> pd.DataFrame:
-    """The means in one table of Morwani et al., by data set. Rates are fractions, as ours are."""
+    """The means in one table of Morwani et al., by data set. Rates are fractions, as ours are.
+
+    Each column NAME has its published ± in NAME_std, which is nan where the paper gives none.
+    """
     with (resources.files(__package__) / "published.csv").open() as file:
         values = pd.read_csv(file)
-    values["mean"] /= values["metric"].map(lambda name: 1 if name == "rank_p" else 100)
+    values.loc[values["metric"] != "rank_p", ["mean", "std"]] /= 100
     chosen = values[values["table"] == table]
-    return chosen.pivot(index="dataset", columns="metric", values="mean")
+    means, spreads = (
+        chosen.pivot(index="dataset", columns="metric", values=name) for name in ("mean", "std")
+    )
+    return means.join(spreads.add_suffix("_std"))
 
 
 def by_dataset(results: pd.DataFrame, column: str, style: str = "%") -> str:
@@ -38,7 +45,7 @@ def by_dataset(results: pd.DataFrame, column: str, style: str = "%") -> str:
         groups = results.groupby("dataset", sort=False)[column]
         values = {name: spread(x, style) for name, x in groups}
     else:
-        values = {name: formatted(x, style) for name, x in results[column].items()}
+        values = {name: _as_printed(row, column, style) for name, row in results.iterrows()}
     return "; ".join(f"{named(name)} {value}" for name, value in values.items())
 
 
@@ -72,7 +79,7 @@ def table(
         if paper is not None and labels[0] in paper.index:
             theirs = paper.loc[labels[0]]
             cells = [
-                f"*{spread([theirs[name]], style)}*" if name in theirs else ""
+                f"*{_as_printed(theirs, name, style)}*" if name in theirs else ""
                 for name, (_, style) in columns.items()
             ]
             rows.append(["&emsp;*published*", *[""] * (len(keys) - 1), *cells])
@@ -80,3 +87,11 @@ def table(
         title[:1].upper() + title[1:] if len(title) > 1 else title for title in map(named, keys)
     ]
     return grid([*titles, *(heading for heading, _ in columns.values())], rows)
+
+
+def _as_printed(row: pd.Series, column: str, style: str) -> str:
+    """A published value, with its ± if it has one. The paper gives per cent to two places."""
+    scale, style = (100, ",.2f") if style == "%" else (1, style)
+    mean, std = scale * row[column], scale * row.get(f"{column}_std", math.nan)
+    shown = formatted(mean, style)
+    return shown if math.isnan(std) else f"{shown} ±\N{NO-BREAK SPACE}{formatted(std, style)}"
