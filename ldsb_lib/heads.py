@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ldsb_lib._support import devices
 from ldsb_lib.metrics import as_logits
 from ldsb_lib.runs import Run
 
@@ -17,7 +18,7 @@ class History:
 
     steps: Tensor  #: (t,)
     effective_rank: Tensor  #: (t, depth), of each hidden layer's weights
-    seconds: Tensor  #: (), the processor time of the whole run
+    seconds: Tensor  #: (), the processor time of the whole run, or on a GPU the time that passed
 
 
 class Head(nn.Module):
@@ -55,7 +56,7 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """The logits of each row."""
         x = features if isinstance(features, Tensor) else torch.tensor(np.asarray(features, float))
-        x = x.to(self.weights[0])
+        x = devices.move(x, self.weights[0].device, self.weights[0].dtype)
         if x.shape[-1] != (d := self.weights[0].shape[1]):
             raise ValueError(f"This head was trained on {d} features a row, not {x.shape[-1]}.")
         for layer, (weight, gain) in enumerate(zip(self.weights, self.gains, strict=True)):

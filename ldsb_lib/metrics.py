@@ -21,13 +21,13 @@ def effective_rank(matrix: checks.ArrayLike) -> float:
 
     `matrix` is (m, d). The result is k for a projection onto k dimensions, and 0 for all zeros.
     """
-    x = checks.as_matrix(matrix, "matrix").double()
+    x = checks.as_matrix(matrix, "matrix").cpu().double()
     return float(effective_ranks(x / (x.abs().max() or 1)))  # so that squaring cannot overflow
 
 
 def spectrum(matrix: checks.ArrayLike) -> Tensor:
     """The (min(m, d),) singular directions' shares of an (m, d) matrix's squared norm, sorted."""
-    return _shares(checks.as_matrix(matrix, "matrix").double())
+    return _shares(checks.as_matrix(matrix, "matrix").cpu().double())
 
 
 def effective_ranks(matrices: Tensor) -> Tensor:
@@ -38,7 +38,8 @@ def effective_ranks(matrices: Tensor) -> Tensor:
 
 def _shares(x: Tensor) -> Tensor:
     gram = x @ x.mT if x.shape[-2] <= x.shape[-1] else x.mT @ x  # the smaller of the two
-    squares = torch.linalg.eigvalsh(gram.double()).flip(-1).clamp(min=0)
+    # On the CPU: a GPU's solver takes small matrices one by one, and Apple's has no float64.
+    squares = torch.linalg.eigvalsh(gram.cpu().double()).flip(-1).clamp(min=0)
     return squares / squares.sum(-1, keepdim=True)
 
 
@@ -150,7 +151,7 @@ def logit_correlation(
     its logit less the mean of the others. The result is the mean over classes, with its sign.
     Columns follow the sorted labels.
     """
-    a, b = (checks.as_matrix(x, "logits").double().cpu() for x in (logits_a, logits_b))
+    a, b = (checks.as_matrix(x, "logits").cpu().double() for x in (logits_a, logits_b))
     indices, classes = checks.as_classes(labels, len(a))
     if not a.shape == b.shape == (len(indices), len(classes)):
         raise ValueError(f"Both logits must be (rows, classes), here {len(a), len(classes)}.")

@@ -54,7 +54,7 @@ def test_every_step_equals_autograd_and_torch_sgd(classes, settings):
     start = flat(head)
     stack = Stack([copy.deepcopy(head)], [data], torch.device("cpu"))
     for step, rows in enumerate(reference_steps(head, order, data, run)):
-        stack.step(rows[None], run.rate_factor(step))
+        stack.step(rows, stack.rates * run.rate_factor(step))
         ours = torch.cat([p.flatten() for p in stack.weights + stack.biases])
         assert (ours - flat(head)).abs().max() < 1e-11
     assert (flat(head) - start).abs().max() > 0.05
@@ -211,15 +211,16 @@ class DevicesSeen(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
+@pytest.mark.filterwarnings("ignore:This .* lacks bfloat16")
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("precision", ["full", "bfloat16"])
 def test_a_step_stays_on_the_device_and_never_reads_back(classes, precision):
     # Meta tensors have no values, so any step that waited for one would raise.
     data, run = blobs(classes), ldsb.Run(depth=2, batch_size=4, precision=precision)
     stack = Stack([initial(data, run)[0]], [data], torch.device("meta"))
-    rows = torch.zeros(1, 4, dtype=torch.long, device="meta")
+    rows = torch.zeros(4, dtype=torch.long, device="meta")
     with DevicesSeen() as seen:
-        stack.step(rows, 1.0)
+        stack.step(rows, stack.rates)
     assert seen.types == {"meta"}
 
 

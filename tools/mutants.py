@@ -25,8 +25,10 @@ MUTANTS = {
     ("theory/networks", "theory_lazy theory_rich"): [("(x @ x.T + 1)", "(x @ x.T)")],
     ("training", "training"): [
         ("error /= run.batch_size", "error /= run.batch_size + 1"),
-        ("velocity.addcmul_(weight, self.decays)", "velocity.addcmul_(weight, 2 * self.decays)"),
-        ("error if gain == 1 else gain * error", "error"),
+        ("addcmul_(layer.weight, self.decays)", "addcmul_(layer.weight, 2 * self.decays)"),
+        ("self.z if self.gain == 1 else self.gain * self.z", "self.z"),
+        ("self.weight_t, self.z, beta=0, alpha=self.gain", "self.weight_t, self.z, beta=0"),
+        ("drift, alpha=run.momentum", "drift, alpha=0"),
         ("block += stack.first_rows[:, None]", "block += 0"),
         ("1 / labels.bincount().double()[labels]", "labels.bincount().double()[labels]"),
     ],

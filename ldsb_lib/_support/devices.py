@@ -1,27 +1,114 @@
 """Which device computes, and how exactly."""
 
+import functools
+import os
 import re
-from contextlib import AbstractContextManager
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
+from torch import Tensor
+
+_REMEDY = "Install a PyTorch that suits the card and its driver (https://pytorch.org/get-started)"
 
 
 def choose(device: str | torch.device) -> torch.device:
-    """The device to compute on. "auto" takes a GPU where there is one."""
+    """The device to compute on. "auto" takes a GPU if one works, and warns of any that does not.
+
+    "cuda" is the same as "auto" where a cluster is named, since its GPUs need not be here.
+    """
     name = str(device)
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise ValueError(f"device must be one of auto, cpu, cuda or cuda:N, not {device!r}.")
-    chosen = torch.device(name)
-    if chosen.type == "cuda" and (chosen.index or 0) >= (count := torch.cuda.device_count()):
+    if name == "auto" or is_remote(name):
+        return _automatic()
+    if name == "cpu":
+        return torch.device(name)
+    count, index = torch.cuda.device_count(), int(name.partition(":")[2] or 0)
+    if index >= count:
         raise ValueError(
             f"device is {name!r}, but PyTorch finds {count or 'no'} CUDA GPU here. "
             "Use device 'cpu' or 'auto'."
         )
-    return chosen
+    if fault := _fault(name):
+        raise ValueError(f"device is {name!r}, but {fault} {_REMEDY}, or use device 'cpu'.")
+    return torch.device(name)
 
 
-def full_float32() -> AbstractContextManager[None]:
-    """Inside, a GPU does not round float32 products to TF32."""
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+def is_remote(device: str) -> bool:
+    """Whether the name stands for the GPUs of a cluster's workers."""
+    return device == "cuda" and bool(os.environ.get("LDSB_DASK"))
+
+
+def working_gpus() -> Iterator[str]:
+    """The names of the GPUs that can run a kernel. Each is tried only when it is asked for."""
+    return (name for i in range(torch.cuda.device_count()) if not _fault(name := f"cuda:{i}"))
+
+
+@functools.cache  # so that a process warns once
+def _automatic() -> torch.device:
+    if not torch.cuda.device_count():
+        return torch.device("cpu")
+    if not (fault := _fault("cuda")):
+        return torch.device("cuda")  # PyTorch's current GPU
+    name = next(working_gpus(), "cpu")
+    warnings.warn(f"Computing on {name}, because {fault} {_REMEDY}.", stacklevel=3)
+    return torch.device(name)
+
+
+def _fault(gpu: str) -> str | None:
+    """Why a GPU is of no use. PyTorch counts even those too old for its build, or its driver."""
+    try:
+        one = torch.ones(2, 2, device=gpu)
+        (one @ one).sum().item()  # errors come late, so wait for the answer
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        return f"PyTorch {torch.__version__} cannot compute on the GPU ({cause})."
+    return None
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bfloat16, as opposed to imitating it."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def move(x: Tensor, device: torch.device | str, dtype: torch.dtype) -> Tensor:
+    """`x.to(device, dtype)` in two steps, so that float64 exists only on the CPU's side.
+
+    Apple's `mps` has no float64. One copy that does both then fails, or silently gives zeros in
+    PyTorch 2.14, and so does the copy that brings its gradient back.
+    """
+    return x.to(dtype).to(device) if x.is_cpu else x.to(device).to(dtype)
+
+
+def clock(device: torch.device) -> Callable[[], float]:
+    """What counts the seconds of work on a device, once the host has waited for its results."""
+    if device.type == "cuda":
+        return time.perf_counter
+    # A cluster's worker runs other jobs in the same process, each on one thread.
+    return time.thread_time if torch.get_num_threads() == 1 else time.process_time
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Inside, float32 products and convolutions are not rounded to TF32 or bfloat16."""
+    backends: Any = torch.backends
+    with ExitStack() as undo:
+        # From PyTorch 2.9, reading an old switch raises an error if a new one was set.
+        if hasattr(backends, "fp32_precision"):
+            gpu, cpu = (backends.cuda.matmul, backends.cudnn.conv), backends.mkldnn
+            for switch in (*gpu, cpu.matmul, cpu.conv):
+                if switch.fp32_precision not in ("ieee", "none"):
+                    undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                    switch.fp32_precision = "ieee"
+        else:
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            undo.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+            torch.set_float32_matmul_precision("highest")
+            backends.cudnn.allow_tf32 = False
+        yield
