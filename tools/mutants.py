@@ -1,11 +1,21 @@
-"""Break one formula at a time, in a copy of the library, and see that the unit tests fail."""
+"""Break the code on purpose, one place at a time, and see that something notices.
 
+A broken formula must fail a unit test. A break in a study's subject must change its miniature.
+"""
+
+import argparse
+import contextlib
+import io
+import multiprocessing
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -64,36 +74,90 @@ MUTANTS = {
     ("cues", "audit"): [("HARM = 0.1", "HARM = 0.9")],
     ("report/intervals", "claims"): [("stats.t.ppf(0.975", "stats.t.ppf(0.95")],
     ("data/tasks", "images"): [("train.take(~held_out)", "train")],
+    ("data/backbone", "image_chapters"): [("self._contrast * torch.stack", "torch.stack")],
+    ("data/planted", "repair"): [('"L" if grey else "RGB"', '"RGB"')],
 }
 
 
-def is_caught(copy: Path, tests: str) -> bool:
-    """Whether a test fails, as opposed to all passing or pytest itself breaking."""
-    files = [f"tests/test_{name}.py" for name in tests.split()]
-    command = [sys.executable, "-m", "pytest", "-x", "-q", *files]
-    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-    return subprocess.run(command, cwd=copy, env=settings, capture_output=True).returncode == 1
+# Most of a short test run is these imports, so each run is forked from a process that has them.
+_PRELOADED = ["matplotlib.pyplot", "pandas", "scipy.stats", "sklearn.linear_model", "torch"]
+
+Outcome = tuple[bool, str]  # whether a break was noticed, and what it was
 
 
-def main() -> None:
-    """Try the mutants of the modules that the command line names, or of all."""
-    chosen = {key: value for key, value in MUTANTS.items() if key[0] in (sys.argv[1:] or key)}
-    survivors = 0
+class _Failures(list[str]):
+    """A pytest plugin that lists the tests that fail."""
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self.append(report.nodeid)
+
+
+def _run_tests(copy: Path, tests: list[str]) -> list[str]:
+    os.chdir(copy)
+    os.environ |= {"PYTHONPATH": str(copy), "PYTHONDONTWRITEBYTECODE": "1"}
+    sys.path.insert(0, str(copy))
+    sys.dont_write_bytecode = True
+    with contextlib.redirect_stdout(io.StringIO()) as said:
+        status = pytest.main(["-x", "--failed-first", *tests], plugins=[failures := _Failures()])
+    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+        raise RuntimeError(f"pytest could not run the tests:\n{said.getvalue()}")
+    return list(failures)
+
+
+def first_failure(copy: Path, tests: list[str]) -> list[str]:
+    """The first of the tests to fail on a copy of the library, if any does."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    with ProcessPoolExecutor(1, context) as fresh:
+        return fresh.submit(_run_tests, copy, tests).result()
+
+
+def break_formulas(modules: set[str]) -> Iterator[Outcome]:
+    """Try the modules' mutants in a copy of the library."""
     with tempfile.TemporaryDirectory() as scratch:
-        copy, skip = Path(scratch), shutil.ignore_patterns("__pycache__")
+        copy, skip, catchers = Path(scratch), shutil.ignore_patterns("__pycache__"), set()
         for name in ("ldsb_lib", "tests"):
             shutil.copytree(ROOT / name, copy / name, ignore=skip)
         shutil.copy(ROOT / "pyproject.toml", copy)
-        if is_caught(copy, " ".join(sorted({x for _, tests in chosen for x in tests.split()}))):
-            sys.exit("The tests fail with nothing broken, so their failures would prove nothing.")
-        for (module, tests), pairs in chosen.items():
+        for (module, tests), pairs in MUTANTS.items():
             path = copy / "ldsb_lib" / f"{module}.py"
             source = path.read_text(encoding="utf-8")
-            for right, wrong in pairs:
+            for right, wrong in pairs if module in modules else []:
                 path.write_text(source.replace(right, wrong), encoding="utf-8")
-                survivors += not (caught := is_caught(copy, tests))
-                print("caught  " if caught else "SURVIVED", f"{module}: {wrong}", flush=True)
+                failed = first_failure(copy, [f"tests/test_{name}.py" for name in tests.split()])
+                catchers.update(failed)
+                yield bool(failed), f"{module}: {wrong}"
             path.write_text(source, encoding="utf-8")
+        if catchers and (failed := first_failure(copy, sorted(catchers))):
+            sys.exit(f"{failed[0]} fails with nothing broken, so its failures prove nothing.")
+
+
+def main() -> None:
+    """Break what the command line names, or everything."""
+    # Not at the top, or each test run would import this library before it reached the copy.
+    import miniatures  # noqa: PLC0415
+    from study_breaks import BREAKS  # noqa: PLC0415
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="such as theory/rich, orthop or orthop.noise")
+    modules, chapters = {module for module, _ in MUTANTS}, set(map(miniatures.chapter_of, BREAKS))
+    names = set(parser.parse_args().names) or modules | chapters
+    if unknown := names - modules - chapters - BREAKS.keys():
+        parser.error(f"no module, chapter or table with mutants is called {', '.join(unknown)}")
+    breaks = {x: BREAKS[x] for x in BREAKS if names & {x, miniatures.chapter_of(x)}}
+    counts, survivors = [], 0
+    for kind, outcomes in {
+        "breaks in studies": miniatures.break_studies(breaks),
+        "broken formulas": break_formulas(names & modules),
+    }.items():
+        caught = []
+        for is_caught, what in outcomes:
+            caught.append(is_caught)
+            print("caught  " if is_caught else "SURVIVED", what, flush=True)
+        counts.append(f"{sum(caught)} of {len(caught)} {kind}")
+        survivors += caught.count(False)
+    print(f"Caught {' and '.join(counts)}.")
     sys.exit(f"{survivors} survived." if survivors else 0)
 
 
