@@ -4,22 +4,30 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 1" # Mondays
+  workflow_dispatch:
 
 permissions:
   contents: read
 
+env:
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+
 jobs:
   build:
+    if: github.event_name != 'schedule'
     runs-on: ubuntu-latest # it comes with Chromium and Node
     timeout-minutes: 60
     env:
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+      PIP_CONSTRAINT: ${{ github.workspace }}/notebooks/versions.txt
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
           cache: pip
+          cache-dependency-path: notebooks/versions.txt
       - run: make test
       - run: make book
       - uses: actions/upload-pages-artifact@v3
@@ -40,3 +48,22 @@ jobs:
     steps:
       - id: pages
         uses: actions/deploy-pages@v4
+
+  # No pins and no cache, so that a new release or a data set that has moved shows here first.
+  quick:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install the texts that the audit and the repair read
+        run: sudo apt-get update && sudo apt-get install --yes fortunes wordnet-base
+      - name: Fetch the data and the backbones, and rerun every chapter
+        run: make quick
+      - uses: actions/upload-artifact@v4
+        with:
+          name: quick-book
+          path: _build/quick
