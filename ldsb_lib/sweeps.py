@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+import torch
+
 from ldsb_lib import training
 from ldsb_lib._support import cache, checks, workers
 from ldsb_lib._support.progress import progress
@@ -21,6 +24,7 @@ _MAKERS = "training", "heads", "runs", "metrics", "data.dataset"
 _CODE = cache.code(*(f"ldsb_lib.{name}" for name in _MAKERS))  # in every cached head's key
 
 _Job = tuple[Dataset, Run]
+_Arrays = tuple[np.ndarray, np.ndarray, torch.dtype]  # features, labels, and the features' dtype
 
 
 def train_heads(
@@ -77,8 +81,9 @@ def sweep(
     names = {x: cache.digest(_CODE, x.features, x.labels) for x in set(sets)}
     jobs = list(zip(sets, runs, strict=True))
     keys = {(x, run): cache.digest(names[x], run) for x, run in jobs}
+    layouts = {x: training.layout(x) for x in names}
     heads = {
-        job: _from_entry(entry, *job)
+        job: _from_entry(entry, *layouts[job[0]][:2], job[1])
         for job, key in keys.items()
         if (entry := cache.read("heads", key))
     }
@@ -95,31 +100,38 @@ def sweep(
 def _train(jobs: Sequence[_Job], device: str) -> Iterator[tuple[_Job, Head]]:
     kind = workers.device_type(device)
     sets = list(dict.fromkeys(data for data, _ in jobs))
+    layouts = {data: training.layout(data) for data in sets}
     alike = defaultdict(list)
     for data, run in dict.fromkeys(jobs):
-        alike[training.layout(data), run.shape()].append((sets.index(data), run))
+        alike[layouts[data], run.shape()].append((sets.index(data), run))
     stacks = []
-    with workers.pool(_train_places, sets) as pool:
+    arrays = [(checks.as_array(x.features), x.labels.numpy(), x.features.dtype) for x in sets]
+    with workers.pool(_train_places, arrays) as pool:
+        choices = pool.spread(device)
         for ((d, _, _), shape), group in alike.items():
             weights = shape.width * (d + shape.width * (shape.depth - 1))
             share = -(-len(group) // pool.size)
             size = max(1, min(_STACK_WEIGHTS[kind] // weights, _STACK_RUNS[kind], share))
-            stacks += [(group[i : i + size], device) for i in range(0, len(group), size)]
+            stacks += [(group[i : i + size], choices) for i in range(0, len(group), size)]
         for stack in progress(pool.run(stacks), "heads", len(stacks)):
             yield from (((sets[place], head.run), head) for place, head in stack)
 
 
 def _train_places(
-    sets: list[Dataset], stack: list[tuple[int, Run]], device: str
+    arrays: list[_Arrays], stack: list[tuple[int, Run]], choices: list[str]
 ) -> list[tuple[int, Head]]:
     """A worker's task. It knows each data set by its place, so that the sets travel only once."""
     places, runs = zip(*stack, strict=True)
-    heads = training.train_stack([sets[place] for place in places], runs, device)
+    sets = {}
+    for place in set(places):
+        features, labels, dtype = arrays[place]
+        sets[place] = Dataset(torch.from_numpy(features).to(dtype), torch.from_numpy(labels))
+    heads = training.train_stack([sets[place] for place in places], runs, workers.own(choices))
     return list(zip(places, heads, strict=True))
 
 
-def _from_entry(entry: cache.Entry, data: Dataset, run: Run) -> Head:
-    head = Head(*training.layout(data)[:2], run)
+def _from_entry(entry: cache.Entry, inputs: int, classes: int, run: Run) -> Head:
+    head = Head(inputs, classes, run)
     head.history = History(entry.pop("steps"), entry.pop("effective_rank"), entry.pop("seconds"))
     head.load_state_dict(entry, assign=True)
     return head

@@ -3,6 +3,7 @@
 With neither `LDSB_JOBS` nor `LDSB_DASK` set, a surrounding `joblib.parallel_config` decides.
 """
 
+import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,21 @@ class Pool:
 
     size: int
     run: Callable[[Sequence[tuple[Any, ...]]], Iterator[Any]]
+    is_cluster: bool = False
+
+    def spread(self, device: str) -> list[str]:
+        """The devices that a name stands for among these workers. Each takes its `own`."""
+        if self.is_cluster:  # with its number, a worker that has no GPU says so
+            return ["cuda:0" if device == "cuda" else device]
+        if self.size > 1 and devices.choose(device).type == "cuda" and ":" not in str(device):
+            return list(devices.working_gpus())
+        return [str(devices.choose(device))]
+
+
+def own(choices: Sequence[str]) -> str:
+    """This process's choice, the same for all its jobs. Local workers are numbered in turn."""
+    number = multiprocessing.current_process().name.rpartition("-")[2]
+    return choices[int(number) % len(choices) if number.isdecimal() else 0]
 
 
 def local(device: str) -> str:
@@ -27,12 +43,16 @@ def local(device: str) -> str:
 
 def device_type(device: str) -> str:
     """What the jobs will run on: "cpu" or "cuda"."""
-    return "cuda" if local(device) != device else devices.choose(device).type
+    return "cuda" if devices.is_remote(device) else devices.choose(device).type
 
 
 @contextmanager
 def pool(function: Callable[..., Any], shared: object) -> Iterator[Pool]:
-    """Workers that compute `function(shared, *job)` for each job."""
+    """Workers that compute `function(shared, *job)` for each job.
+
+    Local processes map the NumPy arrays in `shared` from one file. Anything else in it is pickled
+    for each job, and so should be small.
+    """
     import joblib  # noqa: PLC0415
 
     client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
@@ -41,10 +61,12 @@ def pool(function: Callable[..., Any], shared: object) -> Iterator[Pool]:
         from ldsb_lib._support import cluster  # noqa: PLC0415
 
         with cluster.sharing(dask, function, shared) as (threads, run):
-            yield Pool(threads, run)
+            yield Pool(threads, run, is_cluster=True)
     else:
         size = 1 if cache.is_bypassed() else joblib.effective_n_jobs(_processes())
-        parallel = joblib.Parallel(size, return_as="generator_unordered", batch_size=1)
+        parallel = joblib.Parallel(
+            size, return_as="generator_unordered", batch_size=1, max_nbytes="16K", mmap_mode="c"
+        )
         task = joblib.delayed(function)
         yield Pool(size, lambda jobs: parallel(task(shared, *job) for job in jobs))
 
