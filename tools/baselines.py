@@ -56,6 +56,22 @@ def products(data: Dataset, run: Run, runs: int, device: str) -> None:
         torch.bmm(hidden, x, out=gradient)
 
 
+def all_products(data: Dataset, run: Run, runs: int, device: str) -> None:
+    """Only the forward and backward products of every layer, likewise."""
+    sizes = [data.features.shape[1], *[run.width] * run.depth, int(data.labels.max()) + 1]
+    triples = []
+    for inputs, units in itertools.pairwise(sizes):
+        x = torch.randn(runs, inputs, run.batch_size, device=device)
+        weights = torch.randn(runs, units, inputs, device=device)
+        z = weights @ x
+        triples += [(weights, x, z), (z, x.mT, torch.empty_like(weights))]
+        if len(triples) > 2:  # the first layer passes nothing back
+            triples.append((weights.mT, z, torch.empty_like(x)))
+    for _ in range(run.steps):
+        for left, right, out in triples:
+            torch.bmm(left, right, out=out)
+
+
 def vmapped(data: Dataset, run: Run, runs: int, device: str) -> None:
     """Several runs at once through torch.func.vmap."""
     networks = [_network(data, run).to(device) for _ in range(runs)]

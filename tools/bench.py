@@ -7,6 +7,7 @@ import argparse
 import importlib.util
 import math
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,8 @@ from PIL import Image
 import ldsb_lib as ldsb
 from ldsb_lib._support import cache, checks, devices
 from ldsb_lib.data.backbone import Backbone
-from ldsb_lib.data.tasks import DEFAULT_BACKBONE
+from ldsb_lib.data.images import IMAGE_SETS
+from ldsb_lib.data.tasks import DATASETS, DEFAULT_BACKBONE
 from ldsb_lib.report import studies
 from ldsb_lib.training import train_stack
 
@@ -90,13 +92,16 @@ def heads(device: str) -> Rows:
 def small(device: str) -> Rows:
     """Networks so small that the overhead of each call dominates."""
     data, run = noise(5120, 20), ldsb.Run(regime="standard", width=64, depth=2, steps=1000)
-    ours, loop = best(
-        3,
-        partial(train_stack, data, run.vary(seed=range(16)), device),
-        partial(baselines.plain_loop, data, run, device),
-    )
-    work = "Sixteen networks, 20 → 64 → 64, per network and step"
-    yield versus(work, "DataLoader and autograd", ours / 16_000, loop / 1000)
+    for count, work in ((16, "Sixteen networks, 20 → 64 → 64 → 10"), (1, "One such network alone")):
+        ours, products, loop = best(
+            4,
+            partial(train_stack, data, run.vary(seed=range(count)), device),
+            partial(baselines.all_products, data, run, count, device),
+            partial(baselines.plain_loop, data, run, device),
+        )
+        work, ours, products = f"{work}, per network and step", ours / count, products / count
+        yield versus(work, "its matrix products alone", ours / run.steps, products / run.steps)
+        yield versus("", "DataLoader and autograd", ours / run.steps, loop / run.steps)
 
 
 def features(device: str) -> Rows:
@@ -224,11 +229,27 @@ def audit(device: str) -> Rows:
     yield versus("An audit of 50,000 × 2,048", "5,000 rows", *times)
 
 
+def quick(device: str) -> Rows:
+    """The rich chapter on its quick budget, from a cache that holds only the unpacked pictures."""
+    chapter = Path(__file__).parents[1] / "notebooks" / "rich_empirics.ipynb"
+    for name in DATASETS:  # a download is not what is timed
+        IMAGE_SETS[name]()
+    with tempfile.TemporaryDirectory() as scratch:
+        for kind in ("downloads", "unpacked"):
+            if (kept := cache.folder() / kind).is_dir():
+                Path(scratch, kind).symlink_to(kept.resolve(), target_is_directory=True)
+        command = [sys.executable, "-m", "papermill", str(chapter), str(Path(scratch, "out.ipynb"))]
+        command += ["-p", "budget", "quick", "-p", "device", device, "--log-level", "ERROR"]
+        settings = os.environ | {"LDSB_CACHE": scratch}
+        (cold,) = best(1, partial(subprocess.run, command, env=settings, check=True))
+    work, times = "The quick rich chapter, cold cache", f"{1000 * cold:,.0f} against 240,000"
+    yield work, "its limit of four minutes", times, f"{cold / 240:.2f}× the time"
+
+
 def main() -> None:
     """Run the benchmarks that the command line names, or all of them."""
-    every = {
-        f.__name__: f for f in (heads, small, features, mixing, importing, rows, imagenet, audit)
-    }
+    benchmarks = heads, small, features, mixing, importing, rows, imagenet, audit, quick
+    every = {benchmark.__name__: benchmark for benchmark in benchmarks}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(every))
     parser.add_argument("--device", default="auto")
