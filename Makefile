@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(if $(filter .venv,$(VENV)),.venv/.installed)
 export PATH := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(BIN):$(PATH)
 
-.PHONY: book html test lint lint-js notebooks reproduce mutants bench cache
+.PHONY: book html test lint lint-js notebooks reproduce mutants bench gpu-check cache
 
 book: $(INSTALLED) ## Rerun the tour, then build _build/html
 	$(BIN)/python tools/run_chapters.py tour --into _build/rerun
@@ -46,6 +46,9 @@ mutants: $(INSTALLED) ## Break formulas one at a time, and see that the tests no
 
 bench: $(INSTALLED) ## Time the library against its baselines
 	$(BIN)/python tools/bench.py $(BENCH)
+
+gpu-check: $(INSTALLED) ## Compare a GPU with the CPU, and time it
+	$(BIN)/python tools/gpu_check.py $(if $(DEVICE),--device $(DEVICE))
 
 cache: $(INSTALLED) ## Show the cache's place and size
 	@$(BIN)/python -m ldsb_lib

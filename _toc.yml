@@ -38,6 +38,7 @@ parts:
     chapters:
       - file: book/installing
       - file: book/rerunning
+      - file: book/gpu
       - file: book/speed
       - file: book/library
       - file: book/reference

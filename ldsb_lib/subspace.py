@@ -18,10 +18,10 @@ def signs(columns: Tensor) -> Tensor:
 class Subspace:
     """The span of k orthonormal columns. The d x d projection is never formed."""
 
-    basis: Tensor  #: (d, k), float64
+    basis: Tensor  #: (d, k), float64, on the CPU
 
     def __post_init__(self) -> None:
-        basis = checks.as_matrix(self.basis, "basis").double()
+        basis = checks.as_matrix(self.basis, "basis").cpu().double()
         if not torch.allclose(basis.T @ basis, torch.eye(basis.shape[1]).to(basis), atol=1e-4):
             raise ValueError(
                 "basis must be (d, k) with orthonormal columns. For the span of any other "
@@ -57,7 +57,7 @@ class Subspace:
     @classmethod
     def top(cls, rows: checks.ArrayLike, rank: int) -> "Subspace":
         """The top singular directions of (m, d) rows, such as a first layer (Section 4.4.2)."""
-        matrix = checks.as_matrix(rows, "rows").double().cpu()
+        matrix = checks.as_matrix(rows, "rows").cpu().double()
         checks.integer("rank", rank, 1, min(matrix.shape))
         if len(matrix) > matrix.shape[1]:  # then the Gram matrix is the smaller one
             basis = torch.linalg.eigh(matrix.T @ matrix).eigenvectors.flip(1)[:, :rank]

@@ -43,4 +43,4 @@ def fit_subspace(
             (free.grad,) = torch.autograd.grad(loss, free)
             optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
             optimiser.step()
-    return Subspace(torch.linalg.qr(free.detach().double().cpu()).Q)
+    return Subspace(torch.linalg.qr(free.detach().cpu().double()).Q)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import blobs, flat
+from pretend_gpu import Graph
 from sklearn.datasets import load_wine
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -231,6 +232,16 @@ def test_cuda_agrees_with_the_cpu(classes):
     data, runs = blobs(classes), ldsb.Run(depth=2, steps=120, rate=0.3).vary(seed=[0, 1])
     for cpu, cuda in zip(*(train_stack(data, runs, d) for d in ("cpu", "cuda")), strict=True):
         torch.testing.assert_close(flat(cuda), flat(cpu), rtol=0, atol=1e-9)
+
+
+def test_a_step_of_a_two_class_stack_takes_no_new_memory():
+    data, run = blobs(2), ldsb.Run(regime="standard", depth=2, batch_size=4)
+    stack = Stack([initial(data, run)[0]], [data], torch.device("cpu"))
+    rows = torch.arange(4)
+    with Graph() as step:
+        stack.step(rows, stack.rates)
+    assert len(step.calls) > 15
+    assert all(function._schema.is_mutable for function, *_ in step.calls)
 
 
 def test_short_runs_give_the_released_weights():

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+NO_GRAPH = "Training without a CUDA graph, which is slower"
 _capturing = threading.Lock()  # PyTorch allows a process one capture at a time
 
 
@@ -20,35 +21,37 @@ class Replayed:
 
     def __init__(self, step: Callable[..., None], state: Sequence[Tensor]) -> None:
         self.step, self.state = step, state
-        self._take = self._first
+        self._inputs: list[Tensor] = []  # the memory from which the graph reads
+        self._replay: Callable[[], None] | None = None
 
     def __call__(self, *inputs: Tensor) -> None:
         """Take one step."""
-        self._take(*inputs)
+        if not self._inputs:
+            self._first(inputs)
+        elif self._replay is None:
+            self.step(*inputs)
+        else:
+            for fixed, x in zip(self._inputs, inputs, strict=True):
+                fixed.copy_(x)
+            self._replay()
 
-    def _first(self, *inputs: Tensor) -> None:
+    def _first(self, inputs: Sequence[Tensor]) -> None:
         start = [x.clone() for x in self.state]
         self.step(*inputs)
         expected = [x.clone() for x in self.state]
+        # Captured with zeros, so that a graph which ignores its inputs is found out.
+        self._inputs = [torch.zeros_like(x) for x in inputs]
         try:
-            # Captured with zeros, so that a graph which ignores its inputs is found out.
-            self._inputs = [torch.zeros_like(x) for x in inputs]
             self._replay = capture(functools.partial(self.step, *self._inputs), inputs[0].device)
             self._set(start)
-            self._again(*inputs)
+            self(*inputs)
             for now, then, before in zip(self.state, expected, start, strict=True):
-                if (now - then).norm() > 0.01 * (then - before).norm():
+                if not (now - then).norm() <= 0.01 * (then - before).norm():
                     raise RuntimeError("its result differs from the plain step's")
-            self._take = self._again
         except RuntimeError as error:
-            warnings.warn(f"Training without a CUDA graph, which is slower: {error}", stacklevel=2)
-            self._take = self.step
+            warnings.warn(f"{NO_GRAPH}: {error}", stacklevel=3)
+            self._replay = None
         self._set(expected)
-
-    def _again(self, *inputs: Tensor) -> None:
-        for fixed, x in zip(self._inputs, inputs, strict=True):
-            fixed.copy_(x)
-        self._replay()
 
     def _set(self, values: Sequence[Tensor]) -> None:
         for x, value in zip(self.state, values, strict=True):
