@@ -23,7 +23,7 @@ sphinx:
     autodoc_typehints: none
     bibtex_reference_style: author_year
     default_role: literal
-    html_context: { default_mode: light }
+    html_context: { default_mode: auto }
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_theme_options: { navbar_persistent: [] }

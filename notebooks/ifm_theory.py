@@ -341,7 +341,7 @@ report.show(
     report.Claim(
         source="Theorems 3.1 and 4.1",
         kind="published",
-        statement="Training from the rich start converges to those atoms.",
+        statement="A rich start converges to the network of the largest margin.",
         published="a proof, at infinite width",
         ours=f"at width 64 the margin is {report.spread(final.ratio, '.3f')} of the "
         f"optimum, with {report.spread(final.near)}% of the mass near an atom",
@@ -646,7 +646,7 @@ report.show(
     report.Claim(
         source="Theorems 4.1 and A.1",
         kind="published",
-        statement="For γ ≥ 1, the two atoms are the only network of the largest margin.",
+        statement="For γ ≥ 1, just one network, of two neurons, has the largest margin.",
         published="a proof",
         ours=f"{sum(passes.values())} of {len(passes)} checks pass at γ = {covered:g}; the "
         f"linear program meets our formula at {lp.agrees.sum()} of {len(lp)} values of γ",

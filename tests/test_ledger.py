@@ -3,7 +3,9 @@
 import html
 import re
 
+import ldsb_book
 import ldsb_gather
+import ldsb_ledger
 import pytest
 
 CHAPTERS = ldsb_gather.chapters()
@@ -59,3 +61,33 @@ def test_a_claim_points_at_the_section_that_it_is_in_unless_it_names_another():
     headings, prose = ({"cell_type": "markdown", "source": [x]} for x in ("# A\n\n## B", "words"))
     found = ldsb_gather.claims([headings, prose, shown(""), shown("A")])
     assert [claim["evidence"] for claim in found] == ["B", "A"]
+
+
+def test_only_a_result_of_a_study_in_its_own_set_up_counts_as_published():
+    published = [row for row in ldsb_ledger.rows() if row["kind"] == "published result"]
+    assert {row["study"] for row in published} == {"the paper", "the poster", "Shah et al."}
+    for row in published:
+        assert not re.search("stand-in|faint|pixels|other settings", row["source"])
+        assert not re.search("illustration|suggestion|nothing|no such", row["published"])
+
+
+def test_the_counts_and_the_picture_by_hand(monkeypatch):
+    def claim(kind, verdict, ours):
+        pair = {"measure": "accuracy_projected", "case": "<b>", "published": 0.6, "ours": ours}
+        words = {"chapter": "c", "source": "Table 1", "statement": "S"}
+        return words | {"kind": kind, "verdict": verdict, "pairs": [pair]}
+
+    claims = [claim("published", "reproduced", 1), *[claim("stand-in", "partly", 0.7)] * 2]
+    monkeypatch.setattr(ldsb_gather, "every_claim", lambda: claims)
+    assert "".join(re.findall(r"<td>(\d+)", ldsb_ledger.counts())) == "100" + "020" + "000" * 3
+    picture = ldsb_ledger.picture()
+    assert re.findall(r'<svg x="(.*?)%" y="(.*?)%"', picture) == [("0.0", "0.0"), ("0.0", "75.0")]
+    assert picture.count(' hollow"') == 1
+    assert "&lt;b&gt;, Table 1: published 60.00, ours 70.0" in picture
+
+
+def test_a_page_that_asks_for_a_value_gets_it_or_stops_the_build():
+    role = "{{glue:text}}`../notebooks/slab_law.ipynb::{}`"
+    assert re.fullmatch(r"\d+ of \d+", ldsb_book.filled(role.format("placed")))
+    with pytest.raises(KeyError, match="'lost', but the chapter slab_law does not glue it"):
+        ldsb_book.filled(role.format("lost"))

@@ -1,26 +1,64 @@
 """Hooks that fill in the gathered pages, make the site self-contained and describe figures."""
 
+import json
+import re
 import shutil
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import ldsb_gather
+import ldsb_glossary
+import ldsb_ledger
 from docutils import nodes
 from sphinx.application import Sphinx
 
+GLUE = re.compile(r"\{glue:text\}`\.\./notebooks/(?P<chapter>\w+)\.ipynb::(?P<name>\w+)(:s)?`")
 MATHJAX = "tex-svg-full.js"  # this build draws with SVG, and so needs no font files
 # Plain scripts, each after those that it uses: a page opened from disk cannot import modules.
 PLAYGROUND = ("algebra", "data", "network", "experiment", "drawing", "controls", "page")
 
 
+def filled(text: str) -> str:
+    """A page's Markdown, with the values and lists that it takes from the notebooks."""
+    for gather in (
+        ldsb_ledger.picture,
+        ldsb_ledger.counts,
+        ldsb_ledger.ledger,
+        ldsb_gather.parameters,
+    ):
+        if (marker := f"<!-- {gather.__name__} -->") in text:
+            text = text.replace(marker, gather())
+    return GLUE.sub(lambda role: ldsb_gather.glued(role["chapter"], role["name"]), text)
+
+
 def fill_in(app: Sphinx, page: str, source: list[str]) -> None:
-    """Show the notebooks that `make book` has just run, and the lists gathered from them all."""
+    """Show the notebooks that `make book` has just run, and what is gathered from them all."""
     if page.startswith("notebooks/"):
         source[0] = ldsb_gather.notebook_path(Path(page).name).read_text(encoding="utf-8")
-    for gather in (ldsb_gather.ledger, ldsb_gather.parameters):
-        if (marker := f"<!-- {gather.__name__} -->") in source[0]:
-            source[0] = source[0].replace(marker, gather())
+    else:
+        source[0] = filled(source[0])
+
+
+def fill_in_downloads(app: Sphinx, error: Exception | None) -> None:
+    """Sphinx offers each page's file as it is on disk. Offer it as it was shown."""
+    if error is None and app.builder.format == "html":
+        for page in app.env.found_docs:
+            path = Path(app.env.doc2path(page))
+            source = [path.read_text(encoding="utf-8")]
+            fill_in(app, page, source)
+            Path(app.outdir, "_sources", page + path.suffix).write_text(source[0], encoding="utf-8")
+
+
+def anchor_claims(app: Sphinx, doctree: nodes.document) -> None:
+    """Give each claim of a chapter the address that the ledger links to."""
+    if app.env.docname.startswith("notebooks/"):
+        notebook = ldsb_gather.notebook_path(Path(app.env.docname).name)
+        claims = ldsb_gather.claims(json.loads(notebook.read_bytes())["cells"])
+        folds = [raw for raw in doctree.findall(nodes.raw) if '<details class="claim' in raw[0]]
+        for claim, fold in zip(claims, folds, strict=False):  # an older notebook has no folds
+            opening = f'<details id="{ldsb_gather.anchor(claim)}" '
+            fold[0] = nodes.Text(fold[0].replace("<details ", opening))
 
 
 def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
@@ -51,10 +89,12 @@ def drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], t
         ]
 
 
-def add_playground(
+def add_own_files(
     app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any
 ) -> None:
-    """Load the playground's scripts and style on its page alone."""
+    """Load the ledger's and the playground's styles and scripts on their pages alone."""
+    if page == "book/ledger":
+        app.add_css_file("ledger.css")
     if page == "book/playground":
         app.add_css_file("playground/playground.css")
         for name in PLAYGROUND:
@@ -74,7 +114,12 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", fill_in)
     app.connect("doctree-read", describe_figures)
     app.connect("doctree-read", label_folds)
-    app.connect("html-page-context", add_playground)
+    app.connect("doctree-read", anchor_claims)
+    app.connect("doctree-resolved", ldsb_glossary.link_first_uses)
+    app.connect("html-page-context", ldsb_glossary.define_in_search)
+    app.connect("html-page-context", add_own_files)
     app.connect("html-page-context", drop_thebe, priority=900)
     app.connect("build-finished", copy_mathjax)
+    app.connect("build-finished", fill_in_downloads)
+    app.add_js_file("enlarge.js", loading_method="defer")
     return {"parallel_read_safe": True}

@@ -1,25 +1,20 @@
-"""Gather the ledger and the list of parameters from the executed notebooks."""
+"""Gather claims, glued values and parameters from the executed notebooks."""
 
+import ast
 import json
 import os
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import yaml
-from myst_parser.mdit_to_docutils.base import default_slugify
+from docutils import nodes
 
 ROOT = Path(__file__).parents[2]
-BADGES = {
-    "reproduced": "success",
-    "partly": "warning",
-    "not reproduced": "danger",
-    "inconclusive": "secondary",
-    "not tested": "dark",
-}
+OLDER = {"kind": "ours", "pairs": []}  # for a notebook that was run before claims had these
 
 Cells = list[dict[str, Any]]
+Record = dict[str, Any]
 
 
 def notebook_path(name: str) -> Path:
@@ -36,7 +31,7 @@ def chapters() -> dict[str, Cells]:
     return {name: json.loads(notebook_path(name).read_bytes())["cells"] for name in names}
 
 
-def claims(cells: Cells) -> list[dict[str, str]]:
+def claims(cells: Cells) -> list[Record]:
     """The records that a notebook's claims left in its outputs, each with its section's heading."""
     found, heading = [], ""
     for cell in cells:
@@ -44,34 +39,33 @@ def claims(cells: Cells) -> list[dict[str, str]]:
             heading = [heading, *re.findall(r"^#+ (.+)$", "".join(cell["source"]), re.M)][-1]
         for output in cell.get("outputs", []):
             for claim in output.get("metadata", {}).get("text/markdown", {}).get("claims", []):
-                found.append(claim | {"evidence": claim["evidence"] or heading})
+                found.append(OLDER | claim | {"evidence": claim["evidence"] or heading})
     return found
 
 
-def ledger() -> str:
-    """A count of the verdicts in each chapter, and then every claim, in Markdown."""
-    counts = [
-        f"| Chapter | {' | '.join(map(str.capitalize, BADGES))} |",
-        "|---" * (len(BADGES) + 1) + "|",
+def every_claim() -> list[Record]:
+    """The claims of all the chapters, each with its chapter's name and title."""
+    return [
+        claim | {"chapter": name, "title": cells[0]["source"][0].strip("# \n")}
+        for name, cells in chapters().items()
+        for claim in claims(cells)
     ]
-    entries = []
-    for name, cells in chapters().items():
-        if not (found := claims(cells)):
-            continue
-        title, tally = _title(cells), Counter(claim["verdict"] for claim in found)
-        numbers = " | ".join(str(tally[verdict] or "") for verdict in BADGES)
-        counts.append(f"| [{title}](#{default_slugify(title)}) | {numbers} |")
-        entries.append(f"## {title}")
-        for claim in found:
-            link = f"../notebooks/{name}.ipynb#{default_slugify(claim['evidence'])}"
-            entries.append(
-                "**{source}.** {statement} {{bdg-{badge}}}`{verdict}`{detail}\n\n"
-                "- Published: {published}\n- Ours: {ours}\n- Rule: {rule}\n"
-                "- Evidence: [{evidence}]({link})".format(
-                    **claim, badge=BADGES[claim["verdict"]], link=link
-                )
-            )
-    return "\n\n".join(["\n".join(counts), *entries])
+
+
+def anchor(claim: Record) -> str:
+    """A claim's address within its chapter, which stays the same when others are added."""
+    return str(nodes.make_id(f"claim {claim['source']} {claim['statement']}"))
+
+
+def glued(chapter: str, name: str) -> str:
+    """The text that a chapter passed to `report.glue` under this name."""
+    for cell in json.loads(notebook_path(chapter).read_bytes())["cells"]:
+        for output in cell.get("outputs", []):
+            scrap = output.get("metadata", {}).get("scrapbook", {})
+            if scrap.get("name") == name:
+                shown = "".join(output["data"][scrap["mime_prefix"] + "text/plain"])
+                return str(ast.literal_eval(shown))
+    raise KeyError(f"A page asks for {name!r}, but the chapter {chapter} does not glue it.")
 
 
 def parameters() -> str:
@@ -82,7 +76,3 @@ def parameters() -> str:
         for cell in cells
         if "parameters" in cell["metadata"].get("tags", [])
     )
-
-
-def _title(cells: Cells) -> str:
-    return str(cells[0]["source"][0]).strip("# \n")
