@@ -107,10 +107,10 @@ def audit(device: str, seed: int) -> Tensor:
     return torch.tensor([*numbers, *(letter / 255 for letter in words), *found.exceptions])
 
 
-# TF32 errs by about 5e-4, so the float32 limits show it up.
+# Imitated on a CPU, float32's rounding moves these by 5e-7 and TF32 by more than their limits.
 CHECKS: dict[str, tuple[Work, float]] = {
     "trainer, float64": (exact_trainer, 1e-9),
-    "trainer, float32": (paper_trainer, 1e-4),
+    "trainer, float32": (paper_trainer, 2e-5),
     "trainer, bfloat16": (functools.partial(paper_trainer, precision="bfloat16"), 2e-2),
     "backbone, float32": (backbone, 1e-4),
     "subspace search, float64": (subspace_search, 1e-6),
