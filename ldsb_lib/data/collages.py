@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ldsb_lib._support import workers
 from ldsb_lib.data.dataset import Dataset, Task
+from ldsb_lib.data.tasks import spaced
 
 PIXELS = "pixels"
 MINIATURE = "miniature"
@@ -23,10 +24,11 @@ class Collages:
     photographs: Task  #: the digit's half is black
 
 
-def load_collages(source: str, *, device: str = "auto") -> Collages:
+def load_collages(source: str, *, pictures: int | None = None, device: str = "auto") -> Collages:
     """MNIST-CIFAR as a backbone's features, or as "pixels", in the splits of `load_task`.
 
     The source "miniature" gives the float64 pixels of tiny made-up collages, and needs no data.
+    `pictures`, if given, is an even number: the most to take from each split.
     """
     if source == MINIATURE:
         return _versions(_made_up(120, seed=0), _made_up(100, seed=1), torch.nn.Flatten())
@@ -34,11 +36,12 @@ def load_collages(source: str, *, device: str = "auto") -> Collages:
     from ldsb_lib.data.images import IMAGE_SETS  # noqa: PLC0415
 
     splits = IMAGE_SETS["mnist-cifar"]()
-    train, test = (torch.stack(cast(list[Tensor], splits[x].pictures)) for x in ("train", "test"))
+    whole = (torch.stack(cast(list[Tensor], splits[x].pictures)) for x in ("train", "test"))
+    train, test = (x[spaced(len(x), pictures)] for x in whole)
     if source == PIXELS:
-        return _versions(train, test, lambda pictures: pictures.flatten(1) / 255)
+        return _versions(train, test, lambda x: x.flatten(1) / 255)
     model = Backbone(source, device=workers.local(device))
-    return _versions(train, test, lambda pictures: model.features(list(pictures)))
+    return _versions(train, test, lambda x: model.features(list(x)))
 
 
 def _versions(train: Tensor, test: Tensor, embed: Callable[[Tensor], Tensor]) -> Collages:

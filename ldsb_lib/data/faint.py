@@ -8,7 +8,14 @@ from ldsb_lib.data.tasks import miniature_task
 
 
 def faint_part(
-    name: str, split: str, part: slice, contrast: float, *, backbone: str | None, device: str
+    name: str,
+    split: str,
+    part: slice,
+    contrast: float,
+    *,
+    backbone: str | None,
+    device: str,
+    image_size: int | None = None,
 ) -> Dataset:
     """The features of a `part` of each class's pictures, at a multiple of their contrast.
 
@@ -24,7 +31,7 @@ def faint_part(
 
     images = IMAGE_SETS[name]()[split]
     rows = _of_each_class(images.labels, part)
-    model = Backbone(backbone, contrast=contrast, device=device)
+    model = Backbone(backbone, size=image_size, contrast=contrast, device=device)
     return Dataset(model.features([images.pictures[i] for i in rows]), images.labels[rows])
 
 

@@ -1,6 +1,7 @@
 """The image sets as the heads see them: frozen features, in three splits."""
 
 import torch
+from torch import Tensor
 
 from ldsb_lib._support import checks
 from ldsb_lib.data.dataset import Dataset, Task
@@ -16,11 +17,13 @@ def load_task(
     backbone: str = DEFAULT_BACKBONE,
     image_size: int | None = None,
     device: str = "auto",
+    pictures: int | None = None,
 ) -> Task:
     """An image set as (n, d) features of a frozen backbone, which are cached.
 
     `name` is "b-imagenette", "imagenette", "waterbirds", "mnist-cifar", "tiny-imagenet" or
-    "imagenet". `image_size` is in pixels, and by default the backbone's own.
+    "imagenet". `image_size` is in pixels, and by default the backbone's own. `pictures` is the most
+    to take from each split, at even spaces, so that the classes keep their shares.
 
     A set with no validation split of its own gives up every tenth training row to make one.
     Waterbirds' validation and test rows are weighted by their group's share of the training set.
@@ -30,12 +33,14 @@ def load_task(
     from ldsb_lib.data.backbone import Backbone  # noqa: PLC0415
     from ldsb_lib.data.images import IMAGE_SETS  # noqa: PLC0415
 
-    pictures = IMAGE_SETS[name]()  # first, so that a missing set is reported at once
+    whole = IMAGE_SETS[name]()  # first, so that a missing set is reported at once
     model = Backbone(backbone, size=image_size, device=device)
-    splits = {
-        split: Dataset(model.features(images.pictures), images.labels, images.groups)
-        for split, images in pictures.items()
-    }
+    splits = {}
+    for split, images in whole.items():
+        rows = spaced(len(images.labels), pictures)
+        features = model.features([images.pictures[i] for i in rows])
+        groups = None if images.groups is None else images.groups[rows]
+        splits[split] = Dataset(features, images.labels[rows], groups)
     train = splits.pop("train")
     if "validation" not in splits:
         held_out = torch.arange(len(train)) % 10 == 0
@@ -43,7 +48,13 @@ def load_task(
     return _task(name, train, splits["validation"], splits["test"])
 
 
-def miniature_task(name: str, *, shortcut: float = 1) -> Task:
+def spaced(count: int, most: int | None) -> Tensor:
+    """The places of at most `most` of `count` rows, evenly spread. None takes them all."""
+    kept = count if most is None else min(count, checks.integer("pictures", most, 2))
+    return torch.arange(kept) * count // kept
+
+
+def miniature_task(name: str, *, shortcut: float = 1, columns: int = 64) -> Task:
     """A small float64 stand-in for an image set, on which a study runs in a moment.
 
     Its classes overlap, so that heads make mistakes, and a second attribute follows the label in
@@ -52,14 +63,14 @@ def miniature_task(name: str, *, shortcut: float = 1) -> Task:
     """
     classes = 12 if name in MANY_CLASSES else 3 if name == "imagenette" else 2
     generator = torch.Generator().manual_seed(0)
-    means = torch.randn(2, classes, 64, generator=generator, dtype=torch.float64) / 5
+    means = torch.randn(2, classes, columns, generator=generator, dtype=torch.float64) / 5
     means[1] *= shortcut
 
     def split(n: int, agreement: float) -> Dataset:
         labels = torch.arange(n) % classes
         agrees = torch.rand(n, generator=generator, dtype=torch.float64) < agreement
         places = torch.where(agrees, labels, (labels + 1) % classes)
-        noise = torch.randn(n, 64, generator=generator, dtype=torch.float64)
+        noise = torch.randn(n, columns, generator=generator, dtype=torch.float64)
         return Dataset(means[0, labels] + means[1, places] + noise, labels, 2 * labels + agrees)
 
     return _task(name, split(240, 0.85), split(90, 0.5), split(120, 0.5))

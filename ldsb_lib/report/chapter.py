@@ -2,16 +2,17 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
-from ldsb_lib._support import workers
+from ldsb_lib._support import progress, workers
 from ldsb_lib._support.jsonable import plain
 from ldsb_lib.data.dataset import Task
 from ldsb_lib.data.tasks import load_task, miniature_task
 from ldsb_lib.heads import Head
 from ldsb_lib.report import parameters, studies
+from ldsb_lib.report.budgets import BUDGETS, Pairs, described, filled
 from ldsb_lib.report.text import Text, show
 
 STALE = "This stored table is out of date"
@@ -19,6 +20,12 @@ _MINIATURE_STEPS = 50
 _READ = "Read from stored tables, whose code still gives the same in miniature"
 _OUT_OF_DATE = "Read from stored tables that are out of date"
 _COMPUTED = "Computed in this run"
+_QUICK = """
+    **This page was made with the quick budget:** {}. Its tables, figures and verdicts come from this
+    scaled-down run. The text between them describes the book's settings.
+"""
+
+Value = TypeVar("Value")
 
 
 class Chapter:
@@ -26,24 +33,43 @@ class Chapter:
 
     `rules` adds or replaces checks for this chapter. `device` may be None, which reads the stored
     studies and computes anything else where "auto" would.
+
+    A chapter with a `budget` parameter gives `budgets`: pairs of values, of which the budget picks
+    one for each parameter that is None. `minutes` is about how long each budget takes to compute.
     """
 
     def __init__(
-        self, name: str, *, rules: dict[str, parameters.Rule] | None = None, **values: Any
+        self,
+        name: str,
+        *,
+        rules: dict[str, parameters.Rule] | None = None,
+        budgets: Pairs | None = None,
+        minutes: tuple[int, int] | None = None,
+        **values: Any,
     ) -> None:
-        checked = parameters.read(values, rules or {})
-        self.name = name
-        self.is_fresh = bool(checked.pop("recompute", False) or checked.get("device"))
+        self.name, self._minutes, pairs = name, minutes, budgets or {}
+        self.budget: str = parameters.one_of(*BUDGETS)("budget", values.get("budget", "book"))
+        scaled = filled(values, self.budget, pairs)
+        checked = scaled | parameters.read({x: scaled[x] for x in values}, rules or {})
+        is_asked = checked.pop("recompute", False) or checked.get("device")
+        self.is_fresh = bool(is_asked or self.budget == "quick")
         self.device: str = checked.pop("device", None) or "auto"
         self._values = checked
+        self._scale = described({x: checked[x] for x in pairs})
         self._load_task = functools.cache(load_task)
         self._studies: dict[str, tuple[str, studies.Study]] = {}  # title -> how it came, and it
+        if self.budget == "quick":
+            show(_QUICK.format(self._scale))
 
     def __getattr__(self, name: str) -> Any:
         try:
             return self.__dict__["_values"][name]
         except KeyError:
             raise AttributeError(f"The chapter has no parameter {name}.") from None
+
+    def pick(self, book: Value, *, quick: Value) -> Value:
+        """The one of two values, such as grids, that the budget can afford."""
+        return quick if self.budget == "quick" else book
 
     def study(
         self,
@@ -71,15 +97,18 @@ class Chapter:
         *,
         datasets: list[str] | None = None,
         image_size: int | None = None,
+        columns: int = 64,
         **settings: Any,
     ) -> pd.DataFrame:
         """The rows of `function(task, steps=..., device=..., **settings)` on each image set.
 
         The data sets, the backbone and the steps are the chapter's, unless they are given here.
+        `columns` is the number of features in the miniature.
         """
         names = datasets or self.datasets
         settings = {"steps": self.steps, **settings}
-        source = {"backbone": self.backbone, "image_size": image_size}
+        source = {"backbone": self.backbone, "image_size": None, **self._values.get("fewer", {})}
+        source["image_size"] = image_size or source["image_size"]
 
         def rows(load: Callable[[str], Task], **changes: Any) -> Iterator[dict[str, Any]]:
             for name in names:
@@ -87,16 +116,17 @@ class Chapter:
                     yield {"dataset": name, **row}
 
         load = functools.partial(self._load_task, **source, device=workers.local(self.device))
+        small = functools.partial(miniature_task, columns=columns)
         return self._table(
             function.__name__,
             {"datasets": names, **source, **settings},
             lambda: rows(load, device=self.device),
-            lambda: rows(miniature_task, steps=_MINIATURE_STEPS, device="cpu"),
+            lambda: rows(small, steps=_MINIATURE_STEPS, device="cpu"),
         )
 
     def provenance(self) -> Text:
         """Where the numbers of the studies so far came from: a note to end the chapter with."""
-        notes = []
+        notes = [f"The budget is **{self.budget}**: {self._scale}."] if self._scale else []
         for how in (_COMPUTED, _OUT_OF_DATE, _READ):
             if found := {title: x for title, (way, x) in self._studies.items() if way == how}:
                 notes.append(f"{how}: {', '.join(f'`{title}`' for title in found)}.")
@@ -111,10 +141,13 @@ class Chapter:
         small: studies.Experiment,
     ) -> pd.DataFrame:
         name = f"{self.name}.{title}"
-        miniature = studies.run_miniature(small)
+        # A quick table is never read back, so it has no use for a miniature.
+        miniature = [] if self.budget == "quick" else studies.run_miniature(small)
         study = None if self.is_fresh else studies.stored(name)
         if study is None or study.settings != plain(settings):
-            study = studies.compute(name, experiment, miniature, settings, self.device)
+            with progress.to_terminal(parameters.is_run_by_papermill()):
+                self._announce(title)
+                study = studies.compute(name, experiment, miniature, settings, self.device)
             self._studies[title] = _COMPUTED, study
         elif study.is_edited or not study.agrees_with(miniature):
             cause = "its file was edited" if study.is_edited else "the code now gives other results"
@@ -123,6 +156,18 @@ class Chapter:
         else:
             self._studies[title] = _READ, study
         return as_table(study)
+
+    def _announce(self, title: str) -> None:
+        is_first = not any(how == _COMPUTED for how, _ in self._studies.values())
+        if is_first and self._minutes:
+            which = "every study" if self.is_fresh else "the studies that your parameters change"
+            book, quick = self._minutes
+            progress.say(
+                f"{self.name} computes {which}, with {self._scale.replace('`', '')}. On two cores "
+                f"and from an empty cache, all of them take about {book} minutes with the book "
+                f'budget\'s own settings, and about {quick} with budget "quick".'
+            )
+        progress.say(f"{self.name}: computing {title}")
 
 
 def seed_pairs(seeds: list[int]) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ldsb_lib._support import checks, workers
 from ldsb_lib.data.tasks import DATASETS, DEFAULT_BACKBONE
+from ldsb_lib.report.budgets import BUDGETS
 from ldsb_lib.runs import Run
 
 Rule = Callable[[str, Any], Any]
@@ -21,6 +22,11 @@ def read(values: dict[str, Any], rules: dict[str, Rule]) -> dict[str, Any]:
             f"Its parameters are {', '.join(values)}."
         )
     return {name: (RULES | rules)[name](name, value) for name, value in values.items()}
+
+
+def is_run_by_papermill() -> bool:
+    """Whether papermill gave this notebook parameters, so that nobody is watching its cells."""
+    return bool(_injected())
 
 
 def whole(low: int = 1, high: float = float("inf")) -> Rule:
@@ -110,6 +116,7 @@ def _injected() -> list[str]:
 
 RULES: dict[str, Rule] = {
     "backbone": _backbone,
+    "budget": one_of(*BUDGETS),
     "d": whole(2),
     "datasets": listed(one_of(*DATASETS)),
     "device": _device,

@@ -6,16 +6,18 @@ from typing import Any
 import pandas as pd
 
 from ldsb_lib.data.dataset import Dataset, Task
+from ldsb_lib.data.tasks import DATASETS
 from ldsb_lib.heads import Head
 from ldsb_lib.orthop import Ensemble, train_orthop
 from ldsb_lib.report import studies
-from ldsb_lib.report.chapter import as_table, seed_pairs
+from ldsb_lib.report.chapter import Chapter, as_table, seed_pairs
 from ldsb_lib.report.tables import published
 from ldsb_lib.runs import Run
 from ldsb_lib.sweeps import sweep
 
 Recipes = dict[str, dict[str, Any]]
 
+_RECIPE = ["regime", "batch_size", "rate", "decay"]
 _TIE = 0.005  # a few pictures in a validation set of about a thousand
 # Ties go to the smaller batch, then to weight decay, then to the larger rate.
 _ASCENDING = {"batch_size": True, "decay": False, "rate": False}
@@ -37,7 +39,15 @@ def tuned(regime: str, grid: pd.DataFrame | None = None, *, tie: float = _TIE) -
             raise FileNotFoundError("No tuning grid: run `make reproduce CHAPTERS=lazy_empirics`.")
         grid = as_table(study)
     chosen = winners(grid[grid["regime"] == regime], tie=tie).set_index("dataset")
-    return chosen[["regime", "batch_size", "rate", "decay"]].to_dict("index")
+    return chosen[_RECIPE].to_dict("index")
+
+
+def recipes_of(chapter: Chapter, regime: str) -> Recipes:
+    """The stored grid's winners or, as a quick run reads nothing stored, the usual settings."""
+    if chapter.budget == "book":
+        return tuned(regime)
+    run = Run(regime=regime, decay=chapter.decay)
+    return {name: {field: getattr(run, field) for field in _RECIPE} for name in DATASETS}
 
 
 def paper_ranks(regime: str) -> dict[str, int]:

@@ -1,0 +1,32 @@
+"""How much a chapter computes: the paper's recipe ("book"), or what takes minutes ("quick")."""
+
+from typing import Any
+
+from ldsb_lib.data.tasks import DEFAULT_BACKBONE
+
+BUDGETS = ("book", "quick")
+
+Pairs = dict[str, tuple[Any, Any]]
+"""For each of a chapter's settings, its value under the book budget and under the quick one."""
+
+IMAGES: Pairs = {
+    "backbone": (DEFAULT_BACKBONE, "timm/resnet18.a1_in1k"),
+    "fewer": ({}, {"image_size": 96, "pictures": 1000}),  # keywords of `load_task`
+    "seeds": ([0, 1, 2], [0, 1]),
+    "steps": (20_000, 1_000),
+    "decay": (1e-4, 2e-3),  # the same product with the steps, so that the random start fades alike
+}
+
+
+def filled(values: dict[str, Any], budget: str, pairs: Pairs) -> dict[str, Any]:
+    """A chapter's `values`, with the budget's in place of those that are None or absent."""
+    chosen = {name: pair[BUDGETS.index(budget)] for name, pair in pairs.items()}
+    return values | {name: x for name, x in chosen.items() if values.get(name) is None}
+
+
+def described(values: dict[str, Any]) -> str:
+    """Settings in a line of Markdown."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= value if isinstance(value, dict) else {name: value}
+    return ", ".join(f"`{name} = {x}`" for name, x in flat.items() if x is not None)
