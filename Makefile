@@ -4,17 +4,18 @@ VENV ?= .venv
 CHAPTERS ?=
 
 BIN := $(VENV)/bin
+BUILD := $(BIN)/jupyter-book build . --all -W -n --keep-going -q
 INSTALLED := $(if $(filter .venv,$(VENV)),.venv/.installed)
 export PATH := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(BIN):$(PATH)
 
-.PHONY: book html test lint lint-js notebooks reproduce mutants bench gpu-check cache
+.PHONY: book html test lint lint-js notebooks quick reproduce mutants bench gpu-check cache
 
 book: $(INSTALLED) ## Rerun the tour, then build _build/html
 	$(BIN)/python tools/run_chapters.py tour --into _build/rerun
 	@LDSB_RERUN=_build/rerun $(MAKE) --no-print-directory html
 
 html: $(INSTALLED) ## Build _build/html from the stored notebooks
-	$(BIN)/jupyter-book build . --all -W -n --keep-going -q
+	$(BUILD)
 	@test -f _build/html/index.html && echo "The book is at _build/html/index.html"
 
 test: lint html ## Everything that CI checks
@@ -37,6 +38,14 @@ endif
 
 notebooks: $(INSTALLED) ## Run the chapters' .py sources and update their notebooks
 	$(BIN)/python tools/run_chapters.py $(CHAPTERS)
+
+quick: $(INSTALLED) ## Compute every study on the quick budget, and build that book in _build/quick
+	rm -rf _build/quick _build/quick-run
+	$(BIN)/python tools/quick.py _build/quick-run $(CHAPTERS)
+	LDSB_RERUN=_build/quick-run $(BUILD) --path-output _build/quick-run
+	@mv _build/quick-run/_build/html _build/quick
+	@cat _build/quick-run/verdicts.txt
+	@echo "The quick book is at _build/quick/index.html"
 
 reproduce: $(INSTALLED) ## Recompute the studies from the raw data, then update the notebooks
 	$(BIN)/python tools/run_chapters.py --reproduce $(CHAPTERS)

@@ -18,10 +18,11 @@
 # noise appears too. The logit changes and the differences between seeds stay unexplained.
 
 # %% tags=["parameters", "hide-input"]
-backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
+budget = "book"  # or quick, which computes every study in minutes
+backbone = None  # a timm model's name or a file of weights; None takes the budget's
 divisors = [1, 26, 28]  # of the contrast; validation accuracy picks one
-seeds = [0]  # of f; the second heads take the next
-steps = 20_000
+seeds = None  # of f, and the second heads take the next; None takes the budget's
+steps = None  # of training; None takes the budget's
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
 
@@ -33,11 +34,15 @@ import pandas as pd
 from ldsb_lib import geometry, report
 from ldsb_lib.data.faint import faint_part
 from ldsb_lib.report import paper_claims
+from ldsb_lib.report.budgets import IMAGES
 from ldsb_lib.report.parameters import listed, real
-from ldsb_lib.report.tuning import paper_ranks, second_heads
+from ldsb_lib.report.tuning import paper_ranks, recipes_of, second_heads
 
 chapter = report.Chapter(
     "disagreements",
+    budgets=IMAGES | dict(seeds=([0], [0]), per_class=(256, 64)),
+    minutes=(45, 2),
+    budget=budget,
     rules=dict(divisors=listed(real(above=True))),
     backbone=backbone,
     divisors=divisors,
@@ -69,8 +74,9 @@ chapter = report.Chapter(
 # trained on the first 256 training pictures of each class, and validated on the next 256.
 
 # %%
-recipes = report.tuned("rich")
+recipes = recipes_of(chapter, "rich")
 source = dict(backbone=chapter.backbone, steps=chapter.steps)
+source |= chapter.pick({}, quick=dict(image_size=chapter.fewer.get("image_size")))
 
 
 def contrast_search(divisors, per_class, recipe, seed, steps, **where):
@@ -87,7 +93,7 @@ def contrast_search(divisors, per_class, recipe, seed, steps, **where):
 tried = chapter.study(
     contrast_search,
     divisors=chapter.divisors,
-    per_class=256,
+    per_class=chapter.per_class,
     recipe=recipes["b-imagenette"],
     seed=chapter.seeds[0],
     **source,
@@ -177,14 +183,13 @@ def with_gains(rows):
 
 
 # %%
-def faint_pictures(divisor, per_class, recipes, ranks, backbone, device, **options):
-    where = dict(contrast=1 / divisor, backbone=backbone, device=device)
+def faint_pictures(divisor, per_class, recipes, ranks, seeds, steps, **where):
+    where |= dict(contrast=1 / divisor)
+    options = dict(seeds=seeds, steps=steps, device=where["device"])
     for name, stride in (("b-imagenette", 2), ("imagenette", 6)):
         train = faint_part(name, "train", slice(per_class), **where)
         test = faint_part(name, "test", slice(0, None, stride), **where)
-        for row in compare(
-            train, test, ranks[name], device, **recipes[name], **options
-        ):
+        for row in compare(train, test, ranks[name], **recipes[name], **options):
             yield dict(dataset=name, **row)
 
 
@@ -192,7 +197,7 @@ ranks = dict(rich=paper_ranks("rich"), lazy=paper_ranks("lazy"))
 faint = chapter.study(
     faint_pictures,
     divisor=divisor,
-    per_class=256,
+    per_class=chapter.per_class,
     recipes=recipes,
     ranks=ranks["rich"],
     seeds=chapter.seeds,
@@ -277,7 +282,11 @@ def small_pictures(task, recipe, **options):
     return other_recipes(task, {task.name: {"40 pixels": recipe}}, **options)
 
 
-lazy, strict = report.tuned("lazy"), report.tuned("rich", tie=0)
+lazy = recipes_of(chapter, "lazy")
+if chapter.budget == "book":
+    strict = report.tuned("rich", tie=0)
+else:  # there is no grid; the book's strict winners differ by having no decay
+    strict = {name: recipe | dict(decay=0.0) for name, recipe in recipes.items()}
 cases = {
     "waterbirds": {"usual": recipes["waterbirds"], "lazy": lazy["waterbirds"]},
     "imagenette": {"strict": strict["imagenette"]},

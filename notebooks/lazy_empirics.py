@@ -18,10 +18,11 @@
 # every image chapter uses.
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes every study in minutes
 datasets = ["b-imagenette", "imagenette", "waterbirds", "mnist-cifar"]
-backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
-seeds = [0, 1, 2]
-steps = 20_000
+backbone = None  # a timm model's name or a file of weights; None takes the budget's
+seeds = None  # a list; None takes the budget's
+steps = None  # of training; None takes the budget's
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
 
@@ -31,10 +32,14 @@ import numpy as np
 import pandas as pd
 from ldsb_lib import report
 from ldsb_lib.report import paper_claims
+from ldsb_lib.report.budgets import IMAGES
 from ldsb_lib.report.tuning import paper_ranks, tuned_heads
 
 chapter = report.Chapter(
     "lazy_empirics",
+    budgets=IMAGES,
+    minutes=(90, 3),
+    budget=budget,
     datasets=datasets,
     backbone=backbone,
     seeds=seeds,
@@ -67,9 +72,8 @@ def find_p(head, task, rank, uniformity=1.0):
     """A rich head shows P in its weights. For a lazy one, search."""
     if head.run.regime == "rich":
         return ldsb.Subspace.top(head.weights[0], rank)
-    search = dict(
-        uniformity=uniformity, steps=10 + head.run.steps // 50, seed=head.run.seed
-    )
+    steps = chapter.pick(10 + head.run.steps // 50, quick=100)
+    search = dict(uniformity=uniformity, steps=steps, seed=head.run.seed)
     return ldsb.fit_subspace(head, task.train, rank, **search)
 
 
@@ -101,7 +105,7 @@ def measure(head, task, P):
 def tuning_grid(task, ranks, seed, steps, device):
     for regime, rates in (("rich", [1.0, 0.5]), ("lazy", [0.05, 0.01])):
         run = ldsb.Run(regime=regime, seed=seed, steps=steps)
-        runs = run.vary(batch_size=[128, 256], rate=rates, decay=[1e-4, 0.0])
+        runs = run.vary(batch_size=[128, 256], rate=rates, decay=[chapter.decay, 0.0])
         for head in ldsb.sweep(task.train, runs, device=device):
             yield dict(
                 regime=regime,

@@ -20,10 +20,11 @@
 # lazy head](disagreements.ipynb#other-settings-other-verdicts), the paper's gain appears.
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes every study in minutes
 datasets = ["b-imagenette", "imagenette", "waterbirds", "mnist-cifar"]
-backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
-seeds = [0, 1, 2]
-steps = 20_000
+backbone = None  # a timm model's name or a file of weights; None takes the budget's
+seeds = None  # a list; None takes the budget's
+steps = None  # of training; None takes the budget's
 noise_levels = [0, 1, 2, 4, 8, 16]  # σ, in multiples of the features' rms
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
@@ -34,12 +35,16 @@ import pandas as pd
 from ldsb_lib import geometry, report
 from ldsb_lib.report import paper_claims
 from ldsb_lib.report.bars import bars
+from ldsb_lib.report.budgets import IMAGES
 from ldsb_lib.report.explorer import Dial, explorer
 from ldsb_lib.report.parameters import listed, real
-from ldsb_lib.report.tuning import paper_ranks, second_heads
+from ldsb_lib.report.tuning import paper_ranks, recipes_of, second_heads
 
 chapter = report.Chapter(
     "orthop",
+    budgets=IMAGES,
+    minutes=(60, 2),
+    budget=budget,
     rules=dict(noise_levels=listed(real())),
     datasets=datasets,
     backbone=backbone,
@@ -69,7 +74,7 @@ if not any(chapter.noise_levels):
 
 # %%
 settings = dict(
-    recipes=report.tuned("rich"), ranks=paper_ranks("rich"), seeds=chapter.seeds
+    recipes=recipes_of(chapter, "rich"), ranks=paper_ranks("rich"), seeds=chapter.seeds
 )
 focus = ["waterbirds" if "waterbirds" in chapter.datasets else chapter.datasets[0]]
 
@@ -339,8 +344,8 @@ if at_hand:
     sliders = sliders.live(live_frame, level=Dial(0, stops[-1], limits=(0, 1000)))
 else:
     sliders = sliders.live(
-        note="These stops come from a stored table. For any level of noise, set recompute = "
-        "True at the top and run the chapter again: that needs the pictures, and trains the heads."
+        note="These stops come from a stored table. For any level of noise, set budget = "
+        '"quick" at the top and run the chapter again: that needs the pictures.'
     )
 gains = 100 * with_gain(noisy, ["dataset", "level"]).gain
 report.show(

@@ -23,9 +23,10 @@
 # leaves your model as it was.
 
 # %% tags=["parameters", "hide-input"]
-backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
-seeds = [0, 1, 2]  # of the heads and of retraining; the match with XRM always has five
-steps = 20_000  # of the heads on Waterbirds
+budget = "book"  # or quick, which computes every study in minutes
+backbone = None  # a timm model's name or a file of weights; None takes the budget's
+seeds = None  # of the heads and of retraining; None takes the budget's
+steps = None  # of the heads on Waterbirds
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
 
@@ -43,6 +44,8 @@ from ldsb_lib import report
 from ldsb_lib.data.dataset import Task
 from ldsb_lib.data.planted import load_grey_trucks
 from ldsb_lib.data.tasks import miniature_task
+from ldsb_lib.report.budgets import IMAGES
+from ldsb_lib.report.tuning import recipes_of
 from ldsb_lib.userfiles.sentences import DEFAULT_ENCODER, embed
 from scipy.special import expit
 from sklearn import datasets
@@ -53,6 +56,9 @@ from sklearn.preprocessing import StandardScaler
 
 chapter = report.Chapter(
     "repair",
+    budgets=IMAGES | dict(fewer=({}, dict(image_size=96, pictures=2400))),
+    minutes=(50, 3),
+    budget=budget,
     backbone=backbone,
     seeds=seeds,
     steps=steps,
@@ -188,9 +194,9 @@ own.summary_.round(2)
 def load(source, backbone, device):
     """A set by its name, or the grey trucks by how often colour follows the class."""
     if backbone is None:  # the miniature that checks a stored table
-        return miniature_task("waterbirds", shortcut=1 if source == 0.5 else 4)
+        return miniature_task("waterbirds", shortcut=0 if source == 0.5 else 4)
     if source == "waterbirds":
-        return ldsb.load_task(source, backbone=backbone, device=device)
+        return ldsb.load_task(source, backbone=backbone, device=device, **chapter.fewer)
     if source == "definitions":
         return definitions(backbone, device)
     return load_grey_trucks(source, backbone=backbone, device=device)
@@ -263,7 +269,8 @@ def linear(task, seeds, **unused):
 
 
 bird_linear = sweep("linear", linear, ["waterbirds"], seeds=chapter.seeds)
-trucks = sweep("planted_linear", linear, [0.5, 0.8, 0.95, 0.99], seeds=chapter.seeds)
+agreements = chapter.pick([0.5, 0.8, 0.95, 0.99], quick=[0.5, 0.95])
+trucks = sweep("planted_linear", linear, agreements, seeds=chapter.seeds)
 
 # %% [markdown]
 # The plain head and OrthoP on Waterbirds are those of [OrthoP's chapter](orthop.ipynb). On the
@@ -279,7 +286,7 @@ def heads(task, seeds, **options):
         yield scored("OrthoP", orthop, task, seed=pair[0])
 
 
-tuned = dict(rank=3, **report.tuned("rich")["waterbirds"])
+tuned = dict(rank=3, **recipes_of(chapter, "rich")["waterbirds"])
 bird_heads = chapter.image_study(
     heads, datasets=["waterbirds"], seeds=chapter.seeds, **tuned
 )
@@ -487,18 +494,16 @@ def definitions(encoder, device):
     return Task("definitions", first, *(each.weighted_like(first) for each in others))
 
 
-five = dict(seeds=[0, 1, 2, 3, 4], steps=300)
-FIRST = (
-    f"Waterbirds, {'ResNet-50' if 'resnet50' in chapter.backbone else 'your backbone'}"
-)
+five = dict(seeds=chapter.pick([0, 1, 2, 3, 4], quick=[0, 1, 2]), steps=300)
+FIRST = f"Waterbirds, {'ResNet-50' if 'resnet50' in chapter.backbone else 'another backbone'}"
 SECOND = "Waterbirds, DINOv2"
-matches = {
-    FIRST: sweep("match", match, ["waterbirds"], **five),
-    SECOND: sweep(
-        "match_dinov2", match, ["waterbirds"], "facebook/dinov2-small", **five
-    ),
-    "Definitions": sweep("match_text", match, ["definitions"], DEFAULT_ENCODER, **five),
-}
+matches = {FIRST: sweep("match", match, ["waterbirds"], **five)}
+if chapter.budget == "book":  # these need two more models, and WordNet
+    dinov2 = "facebook/dinov2-small"
+    matches[SECOND] = sweep("match_dinov2", match, ["waterbirds"], dinov2, **five)
+    matches["Definitions"] = sweep(
+        "match_text", match, ["definitions"], DEFAULT_ENCODER, **five
+    )
 by_seed = {
     name: rows.pivot(index="seed", columns="method", values="worst")
     for name, rows in matches.items()
@@ -506,7 +511,7 @@ by_seed = {
 leads = {
     name: report.interval(x["repair"] - x["XRM, tuned"]) for name, x in by_seed.items()
 }
-GOALS = {FIRST: 0.86, SECOND: 0.9}
+GOALS = {name: x for name, x in {FIRST: 0.86, SECOND: 0.9}.items() if name in matches}
 reached = {name: report.interval(by_seed[name]["repair"]) for name in GOALS}
 
 # %% tags=["hide-input"]

@@ -18,22 +18,32 @@
 # most of the head's accuracy too.
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes every study in minutes
 datasets = ["b-imagenette", "imagenette", "waterbirds", "mnist-cifar"]
-backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
-seeds = [0, 1, 2]
-steps = 20_000
+backbone = None  # a timm model's name or a file of weights; None takes the budget's
+seeds = None  # a list; None takes the budget's
+steps = None  # of training; None takes the budget's
 precision = "full"  # or bfloat16, which is faster where the hardware has it
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
 
 # %% tags=["hide-input"]
 import ldsb_lib as ldsb
+import numpy as np
 from ldsb_lib import report
+from ldsb_lib.data import planted
+from ldsb_lib.data.backbone import Backbone
+from ldsb_lib.data.images import IMAGE_SETS, open_picture
+from ldsb_lib.data.made_up import made_up_pictures
 from ldsb_lib.report import paper_claims
-from ldsb_lib.report.tuning import paper_ranks, tuned_heads
+from ldsb_lib.report.budgets import IMAGES
+from ldsb_lib.report.tuning import paper_ranks, recipes_of, tuned_heads
 
 chapter = report.Chapter(
     "rich_empirics",
+    budgets=IMAGES,
+    minutes=(45, 2),
+    budget=budget,
     datasets=datasets,
     backbone=backbone,
     seeds=seeds,
@@ -72,7 +82,9 @@ chapter = report.Chapter(
 # %%
 ranks = paper_ranks("rich")
 settings = dict(
-    recipes=report.tuned("rich"), seeds=chapter.seeds, precision=chapter.precision
+    recipes=recipes_of(chapter, "rich"),
+    seeds=chapter.seeds,
+    precision=chapter.precision,
 )
 
 # %% [markdown]
@@ -86,7 +98,7 @@ settings = dict(
 # %%
 def heads_and_control(task, recipes, seeds, **options):
     """The tuned heads, and then the first again with its weight decay switched."""
-    switched = 0 if recipes[task.name]["decay"] else 1e-4
+    switched = 0 if recipes[task.name]["decay"] else chapter.decay
     yield from tuned_heads(task, recipes, seeds, **options)
     yield from tuned_heads(task, recipes, seeds[:1], decay=switched, **options)
 
@@ -100,7 +112,7 @@ def rank_history(task, **options):
 history = chapter.image_study(rank_history, **settings)
 
 # %% tags=["hide-input"]
-DECAYS = {1e-4: "with weight decay", 0.0: "without"}
+DECAYS = {chapter.decay: "with weight decay", 0.0: "without"}
 start = history[history.step == 0]["rank"].mean()
 highest = history[history.step == history.step.max()].groupby("decay")["rank"].max()
 tuned_decay = history.dataset.map(lambda name: settings["recipes"][name]["decay"])
@@ -116,8 +128,8 @@ report.show(
         alt="Effective rank against training step on each data set, with and without "
         "weight decay. The second table under the mixing test gives the final values.",
     ),
-    f"""The rank starts at about {start:.0f}. It ends at no more than {highest[1e-4]:.1f} with
-    decay, and no more than {highest[0.0]:.1f} without it.
+    f"""The rank starts at about {start:.0f}. It ends at no more than
+    {highest[chapter.decay]:.1f} with decay, and no more than {highest[0.0]:.1f} without it.
     {"So the collapse does not need decay." if highest[0.0] < start / 4 else ""}""",
     paper_claims.rank(history[history.decay == tuned_decay], "Figure 3a"),
 )
@@ -352,6 +364,44 @@ report.table(passed.reset_index(), "dataset", **{x: f"{x}, % of seeds" for x in 
 
 # %% [markdown]
 # ## Where the numbers come from
+#
+# The other miniatures start from features, so one more study watches the step before them. It sends
+# a few pictures through the backbone, in each way that the book prepares them. Its own miniature
+# has made-up pictures and a tiny model. If it goes out of date, so has every table from pictures.
+
+
+# %%
+def fingerprints(files, backbone, device):
+    small = [planted.picture(np.array(open_picture(x)), grey=1) for x in files]
+    for way, (pictures, options) in {
+        "as usual": (files, {}),
+        "at 40 pixels": (files, dict(size=40)),
+        "at a quarter of the contrast": (files, dict(contrast=0.25)),
+        "grey, at their own size": (small, {}),
+    }.items():
+        x = Backbone(backbone, device=device, **options).compute(pictures)
+        yield dict(pictures=way, rms=x.square().mean().sqrt(), spread=x.std(0).mean())
+
+
+def features(backbone, device):
+    if backbone is None:
+        with made_up_pictures() as (files, model):
+            return list(fingerprints(files, model, device))
+    files = IMAGE_SETS["b-imagenette"]()["train"].pictures[:8]
+    return fingerprints(files, backbone, device)
+
+
+sizes = chapter.study(
+    features, backbone=chapter.backbone, miniature=dict(backbone=None)
+)
 
 # %% tags=["hide-input"]
-chapter.provenance()
+report.show(
+    report.table(
+        sizes,
+        "pictures",
+        rms=("Features' root mean square", ".3f"),
+        spread=("Their spread over pictures", ".3f"),
+    ),
+    chapter.provenance(),
+)

@@ -21,11 +21,12 @@
 # command](#on-imagenet-itself) that tests them.
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes every study in minutes
 datasets = ["tiny-imagenet", "imagenette", "waterbirds"]  # "imagenet" is the paper's
-backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
-seeds = [0, 1, 2]
+backbone = None  # a timm model's name or a file of weights; None takes the budget's
+seeds = None  # a list; None takes the budget's
 width = None  # with many classes; by default 500, and 2,000 with ImageNet
-steps = None  # by default 20,000, and 5,000 on the stand-in
+steps = None  # the book's are 20,000, and 5,000 on the stand-in
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
 
@@ -39,12 +40,16 @@ from ldsb_lib import geometry, report
 from ldsb_lib.data.tasks import DATASETS, MANY_CLASSES
 from ldsb_lib.mixing import mix
 from ldsb_lib.report import paper_claims
+from ldsb_lib.report.budgets import IMAGES
 from ldsb_lib.report.parameters import listed, one_of, optional, whole
-from ldsb_lib.report.tuning import paper_ranks, tuned_heads
+from ldsb_lib.report.tuning import paper_ranks, recipes_of, tuned_heads
 from sklearn.linear_model import LogisticRegression
 
 chapter = report.Chapter(
     "scale_and_depth",
+    budgets=IMAGES | dict(steps=(None, 1_000)),
+    minutes=(50, 3),
+    budget=budget,
     rules=dict(
         datasets=listed(one_of(*MANY_CLASSES, *DATASETS)),
         width=optional(whole(2)),
@@ -63,6 +68,7 @@ many = dict(
     datasets=[x for x in chapter.datasets if x in MANY_CLASSES] or ["tiny-imagenet"],
     width=chapter.width or (2_000 if is_real else 500),
     steps=chapter.steps or (20_000 if is_real else 5_000),
+    pictures=chapter.pick(None, quick=2_400),
 )
 
 # %% [markdown]
@@ -139,7 +145,8 @@ def table_5(task, **options):
 
 
 history = chapter.image_study(figure_6, **many)
-ours = chapter.image_study(table_5, **many)
+wide_enough = dict(columns=320)  # so that the miniatures reach that rank
+ours = chapter.image_study(table_5, **many, **wide_enough)
 
 # Only the whole of ImageNet, at the paper's size, tests the paper's claims.
 is_recipe = (many["width"], many["steps"]) == (2_000, 20_000)
@@ -223,7 +230,7 @@ def ratios(task, **options):
                 )
 
 
-changes = chapter.image_study(ratios, **many)
+changes = chapter.image_study(ratios, **many, **wide_enough)
 
 # %% tags=["hide-input"]
 wild = changes[(changes.side == "P") & (changes.over == "each logit")]
@@ -273,7 +280,7 @@ def table_6(task, seeds, **options):
         yield row
 
 
-pairs = chapter.image_study(table_6, **many)
+pairs = chapter.image_study(table_6, **many, **wide_enough)
 
 # %% tags=["hide-input"]
 report.show(
@@ -344,7 +351,8 @@ def class_counts(task, counts, seeds, **options):
                 )
 
 
-needed = chapter.image_study(class_counts, counts=[2, 5, 10, 20, 50, 100, 200], **many)
+counts = chapter.pick([2, 5, 10, 20, 50, 100, 200], quick=[2, 20, 200])
+needed = chapter.image_study(class_counts, counts=counts, **many)
 
 # %% tags=["hide-input"]
 limit = needed[needed.model == "head"].assign(rank=lambda t: t.classes - 1)
@@ -392,7 +400,7 @@ report.show(
 deep = dict(
     datasets=[x for x in chapter.datasets if x in DATASETS]
     or ["imagenette", "waterbirds"],
-    recipes=report.tuned("rich"),
+    recipes=recipes_of(chapter, "rich"),
     seeds=chapter.seeds,
     steps=chapter.steps or 20_000,
 )

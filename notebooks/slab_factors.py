@@ -21,12 +21,13 @@
 # suggests, and [the one after](slab_law.ipynb) ties its effects together.
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes every study in minutes
 noise = 0.1  # of the first experiment: the share of rows whose simple feature is noise
 side = 0.125  # its P⁺
 d = 20  # its number of coordinates
 n = 20_000  # its number of training rows
 sweeps = "small"  # "mine" centres them on those four; "poster" runs them at full size
-seeds = [0, 1, 2, 3, 4]
+seeds = None  # a list; None takes the budget's
 steps = None  # a limit on every run's length, for a quick trial
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
@@ -43,6 +44,9 @@ from ldsb_lib.report.slab_figures import FOUR, four
 
 chapter = report.Chapter(
     "slab_factors",
+    budgets=dict(seeds=([0, 1, 2, 3, 4], [0, 1, 2])),
+    minutes=(120, 3),
+    budget=budget,
     rules=dict(
         noise=real(0, 1),
         side=real(0, 1),
@@ -160,7 +164,8 @@ def with_votes(trials):
         yield trial.scores() | dict(votes=torch.stack(shares).round(decimals=2))
 
 
-NOISES, SIDES = [0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8], [0.25, 0.4, 0.7]
+NOISES = chapter.pick([0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8], quick=[0, 0.05, 0.2, 0.8])
+SIDES = [0.25, 0.4, 0.7]
 stops = slabs.points(noise=NOISES, side=SIDES)
 maps = slabs.study(chapter, "maps", TINY, stops, with_votes, seeds=chapter.seeds[:1])
 
@@ -205,11 +210,12 @@ explorer(stored_frame, noise=("Noise ρ", NOISES, 0.05), side=("P⁺", SIDES)).l
 
 # %%
 mine = dict(noise=chapter.noise, side=chapter.side, d=chapter.d, n=chapter.n)
-lms, ms = slabs.sized(chapter.sweeps, mine)
+lms, ms = slabs.sized(chapter, mine)
 OWN_DATA = dict(resample=True)
 is_full = chapter.sweeps == "poster"
 three = chapter.seeds[:3]
-twice = [seed + 1000 * i for i in range(2) for seed in chapter.seeds]
+rounds = chapter.pick(2, quick=1)
+twice = [seed + 1000 * i for i in range(rounds) for seed in chapter.seeds]
 
 
 def three_ways(p):
@@ -231,7 +237,7 @@ changes = [
     dict(name="P⁺ = 0.5", side=0.5),
     *controls,
 ]
-FULL = slabs.LMS | slabs.POSTER
+FULL = slabs.LMS | slabs.posters_size(chapter)
 full = slabs.study(chapter, "full_lms", FULL, changes, seeds=three)
 
 
@@ -266,6 +272,7 @@ report.show(
 
 # %%
 base = slabs.LMS | slabs.SMALL | mine | OWN_DATA
+base |= chapter.pick({}, quick=dict(steps=lms["steps"]))
 first = slabs.study(chapter, "headline", base, slabs.points(depth=[1, 2]), seeds=twice)
 
 reliance = {f"depth {k}, small": x for k, x in s_randomised(first, "depth").items()}
@@ -296,6 +303,7 @@ report.show(
 
 # %%
 counts = [2, 3, 5, 10] + ([39, 49, 79, 99, 119, 149] if is_full else [20, 35, 50, 100])
+counts = chapter.pick(counts, quick=[2, 10, 100])
 by_d = slabs.study(chapter, "dimension", lms, slabs.points(d=[1 + k for k in counts]))
 
 fewest, *_, most = s_randomised(by_d, "d").values()
@@ -332,8 +340,12 @@ report.show(
 # %%
 sizes = [20_000, 40_000, 200_000] if is_full else [2_000, 20_000]
 lengths = [5_000, 20_000, 80_000] if is_full else [10_000, 40_000, 160_000]
-grid = slabs.points(n=sorted([*sizes, 100_000, 500_000]), steps=lengths)
-by_n = slabs.study(chapter, "size", lms | OWN_DATA, grid)
+grid = chapter.pick(
+    slabs.points(n=sorted([*sizes, 100_000, 500_000]), steps=lengths),
+    quick=slabs.points(n=[2_000, 500_000], steps=[10_000, 40_000]),
+)
+tiny = slabs.points(n=[2_000, 7_000, 12_000, 17_000], steps=[20, 35, 50])
+by_n = slabs.study(chapter, "size", lms | OWN_DATA, grid, small=tiny)
 
 
 def span(means):
@@ -380,6 +392,7 @@ report.show(
 
 # %%
 sides = [0.02, 0.0625, 0.125, 0.25, 0.375, 0.5, 0.7, 0.9]
+sides = chapter.pick(sides, quick=[0.125, 0.5, 0.9])
 grid = slabs.points(activation=["relu", "tanh", "sigmoid"], side=sides)
 by_side = slabs.study(chapter, "side", lms, grid)
 
@@ -463,7 +476,8 @@ def with_leak(trials):
         yield trial.scores() | dict(leak=ldsb.accuracy(lambda x, c=cut: x - c, scored))
 
 
-doses = [way | dict(dose=p) for p in [0.125, 0.2, 0.3, 0.35] for way in three_ways(p)]
+raised = chapter.pick([0.125, 0.2, 0.3, 0.35], quick=[0.125, 0.3])
+doses = [way | dict(dose=p) for p in raised for way in three_ways(p)]
 ways = slabs.study(chapter, "leak", lms | OWN_DATA, doses, with_leak)
 big |= s_randomised(
     slabs.study(chapter, "full_both", FULL, [both], seeds=three), "name"
@@ -539,11 +553,14 @@ report.show(
 
 # %%
 shares = [0.1, 0.125, 0.15, 0.175, 0.2, 0.25, 0.3, 0.35, 0.4]
+shares = chapter.pick(shares, quick=shares[::4])
 grid = slabs.points(n=[ms["n"] * 2 // 5, ms["n"]], noise=shares)
 by_noise = slabs.study(chapter, "noise", ms | OWN_DATA, grid, seeds=twice)
 
 grid = [*slabs.points(n=[100_000], noise=[0.1, 0.2, 0.3]), dict(n=40_000, noise=0.3)]
-full_ms = slabs.study(chapter, "full_ms", slabs.MS | slabs.POSTER, grid, seeds=three)
+full_ms = slabs.study(
+    chapter, "full_ms", slabs.MS | slabs.posters_size(chapter), grid, seeds=three
+)
 
 for rows in (by_noise, full_ms):
     rows["switched"] = rows.s_randomised > 0.75

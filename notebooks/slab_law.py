@@ -18,9 +18,10 @@
 # it. The law with both gives a rough forecast of new settings.
 
 # %% tags=["parameters", "hide-input"]
-seeds = [0, 1, 2, 3, 4]
+budget = "book"  # or quick, which computes every study in minutes
+seeds = None  # a list; None takes the budget's
 steps = None  # a limit on every run's length, for a quick trial
-backbone = "timm/resnet50.a1_in1k"  # for the last experiment
+backbone = None  # for the last experiment; None takes the budget's
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
 
@@ -32,12 +33,16 @@ import torch
 from ldsb_lib import report
 from ldsb_lib.data import collages
 from ldsb_lib.report import interval, slabs
+from ldsb_lib.report.budgets import IMAGES
 from ldsb_lib.report.intervals import Interval
 from ldsb_lib.report.parameters import optional, whole
 from scipy.optimize import least_squares
 
 chapter = report.Chapter(
     "slab_law",
+    budgets=dict(seeds=([0, 1, 2, 3, 4], [0, 1]), backbone=IMAGES["backbone"]),
+    minutes=(40, 3),
+    budget=budget,
     rules=dict(steps=optional(whole())),
     seeds=seeds,
     steps=steps,
@@ -115,7 +120,11 @@ def around_the_switch(**values):
     ]
 
 
-points = around_the_switch(slabs=[5, 7], d=[5, 7, 10, 14], n=[2000, 5000, 12_500])
+sizes = chapter.pick(
+    dict(d=[5, 7, 10, 14], n=[2000, 5000, 12_500]),
+    quick=dict(d=[7, 14], n=[2000, 12_500]),
+)
+points = around_the_switch(slabs=[5, 7], **sizes)
 grid = measure("grid", points)
 found = switches(grid, "slabs", "d", "n")
 
@@ -283,6 +292,7 @@ PREDICTED = {  # (slabs, d, n): the switch, as the book's fit gave it before the
     (7, 10, 100_000): 7_400,
     (7, 50, 50_000): 43_000,
 }
+PREDICTED = chapter.pick(PREDICTED, quick=dict(list(PREDICTED.items())[::3]))
 points = [
     dict(slabs=k, d=d, n=size, noise=noise)
     for (k, d, size), at in PREDICTED.items()
@@ -292,7 +302,9 @@ small = [point for point in points if point["n"] != 50_000]
 large = [
     point | dict(width=300, batch_size=256) for point in points if point not in small
 ]
-runs = [measure("outside", small), measure("full_size", large, seeds=chapter.seeds[:3])]
+runs = [measure("outside", small)]
+if large:  # a quick run has none
+    runs.append(measure("full_size", large, seeds=chapter.seeds[:3]))
 tried = dict(
     list(switches(pd.concat(runs), "slabs", "d", "n").groupby(["slabs", "d", "n"]))
 )
@@ -468,10 +480,12 @@ CHANGES = {
     "MS-(5,7)": dict(simple=5),
 }
 points = around_the_switch(slabs=[7], d=[10], n=[2000, 12_500])
+points = chapter.pick(points, quick=points[1::2])
 points = [
     p | change | dict(name=name) for name, change in CHANGES.items() for p in points
 ]
-varied = switches(measure("limits", points), "name", "n")
+some = chapter.pick(chapter.seeds, quick=chapter.seeds[:1])
+varied = switches(measure("limits", points, seeds=some), "name", "n")
 
 # %% tags=["hide-input"]
 report.grid(
@@ -501,7 +515,8 @@ report.grid(
 # $\rho_0$ no amount of data helps. We test that with one share on each side of the floor.
 
 # %%
-points = slabs.points(noise=[0.03, 0.15], n=[500, 2000, 8000, 32_000, 128_000])
+sizes = [500, 2000, 8000, 32_000, 128_000]
+points = slabs.points(noise=[0.03, 0.15], n=chapter.pick(sizes, quick=sizes[::2]))
 sized = measure("sizes", [ten | point for point in points])
 
 gains = {}
@@ -551,8 +566,11 @@ report.show(
 
 
 # %%
+FEW, MANY, pictures = chapter.pick((1000, 9000, None), quick=(300, 2700, 3000))
+
+
 def blanking(source, sizes, counts, seeds, steps, device):
-    versions = collages.load_collages(source, device=device)
+    versions = collages.load_collages(source, pictures=pictures, device=device)
     plain, blank = versions.plain.train, versions.photographs.train
     for size in sizes:
         for count in counts:
@@ -578,21 +596,21 @@ def blanking(source, sizes, counts, seeds, steps, device):
 blanked = chapter.study(
     blanking,
     source=chapter.backbone,
-    sizes=[0, 1000, 9000],  # 0 stands for the blanked rows alone
+    sizes=[0, FEW, MANY],  # 0 stands for the blanked rows alone
     counts=[16, 64, 256],
     seeds=chapter.seeds,
-    steps=min(2000, chapter.steps or 2000),
+    steps=min(chapter.pick(2000, quick=500), chapter.steps or 2000),
     miniature=dict(source=collages.MINIATURE, sizes=[0, 60], counts=[16, 32], steps=50),
 )
 # A seed blanks the same rows at every size, so the differences are taken seed by seed.
 wide = blanked.pivot_table("blank", ["count", "seed"], "n")
 diluted = {
-    f"{count} blanked": interval(rows[9000] - rows[1000])
+    f"{count} blanked": interval(rows[MANY] - rows[FEW])
     for count, rows in wide.groupby("count")
 }
 
 # %% tags=["hide-input"]
-NAMES = {0: "the blanked rows alone", 1000: "among 1,000", 9000: "among 9,000"}
+NAMES = {0: "the blanked rows alone", FEW: f"among {FEW:,}", MANY: f"among {MANY:,}"}
 report.show(
     report.table(
         blanked.assign(

@@ -20,8 +20,9 @@
 # chapter](slab_factors.ipynb#the-data). We begin by checking them against published numbers.
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes every study in minutes
 sweeps = "small"  # or "poster", which runs them at full size
-seeds = [0, 1, 2, 3, 4]
+seeds = None  # a list; None takes the budget's
 steps = None  # a limit on every run's length, for a quick trial
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
@@ -42,6 +43,9 @@ from sklearn.metrics import roc_auc_score
 
 chapter = report.Chapter(
     "slab_remedies",
+    budgets=dict(seeds=([0, 1, 2, 3, 4], [0, 1, 2])),
+    minutes=(15, 3),
+    budget=budget,
     rules=dict(sweeps=one_of("small", "poster"), steps=optional(whole())),
     sweeps=sweeps,
     seeds=seeds,
@@ -83,7 +87,9 @@ SHAH = [
     dict(name="MS-7, no momentum", simple=None, noise=0, momentum=0, steps=40_000),
 ]
 theirs = slabs.LMS | slabs.POSTER | dict(n=40_000, momentum=0.9)
-shah = slabs.study(chapter, "shah", theirs, SHAH, with_auc, seeds=chapter.seeds[:3])
+runs = chapter.pick(SHAH, quick=SHAH[:-1])
+few = chapter.seeds[: chapter.pick(3, quick=1)]
+shah = slabs.study(chapter, "shah", theirs, runs, with_auc, seeds=few)
 
 PUBLISHED = {
     "LMS-5": dict(auc=1, auc_s=0.507, auc_sc=1),
@@ -138,8 +144,9 @@ report.show(
 # The method needs you to know which feature is the simple one.
 
 # %%
-lms, ms = slabs.sized(chapter.sweeps, {})
-changes = slabs.points(noise=[0, 0.1, 0.2, 0.4, 0.7, 1], test_noise=[0, 0.1])
+lms, ms = slabs.sized(chapter, {})
+shares = chapter.pick([0, 0.1, 0.2, 0.4, 0.7, 1], quick=[0, 0.4, 1])
+changes = slabs.points(noise=shares, test_noise=[0, 0.1])
 grid = [base | change for base in (lms, ms) for change in changes]
 corrupted = slabs.study(chapter, "corruption", {}, grid)
 corrupted["data"] = corrupted.simple.map(NAMES)
@@ -205,10 +212,12 @@ def two_orders(trials):
             yield trial.scores() | dict(order=order)
 
 
-many = [seed + 1000 * i for i in range(8) for seed in chapter.seeds]
+rounds = chapter.pick(8, quick=4)
+many = [seed + 1000 * i for i in range(rounds) for seed in chapter.seeds]
 stops = slabs.points(steps=[ms["steps"] // 10, ms["steps"] // 4, ms["steps"]])
+options = dict(seeds=many, small=slabs.points(steps=[5, 12, 50]))
 starts = slabs.study(
-    chapter, "seeds", ms | dict(noise=0.15), stops, two_orders, seeds=many
+    chapter, "seeds", ms | dict(noise=0.15), stops, two_orders, **options
 )
 
 early = starts.pivot_table("validation", ["order", "seed"], "steps")

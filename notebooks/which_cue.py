@@ -19,10 +19,11 @@
 # *cues*.
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes every study in minutes
 datasets = ["b-imagenette", "imagenette", "waterbirds", "mnist-cifar"]  # for the twins
-backbone = "timm/resnet50.a1_in1k"  # a timm model's name, or a file of weights
-seeds = [0, 1, 2]
-steps = 20_000  # of the paper's heads; a short run takes a tenth of them
+backbone = None  # a timm model's name or a file of weights; None takes the budget's
+seeds = None  # a list; None takes the budget's
+steps = None  # of the paper's heads; a short run takes a tenth of them
 device = None  # cpu, cuda or auto; naming one computes the studies again
 recompute = False  # compute the studies even if the book has them stored
 
@@ -37,11 +38,15 @@ from ldsb_lib import geometry, report
 from ldsb_lib.data.collages import MINIATURE, PIXELS, load_collages
 from ldsb_lib.data.twins import gaussian_twin
 from ldsb_lib.report import cue_figures, paper_claims
-from ldsb_lib.report.tuning import paper_ranks, second_heads
+from ldsb_lib.report.budgets import IMAGES
+from ldsb_lib.report.tuning import paper_ranks, recipes_of, second_heads
 from sklearn.linear_model import LogisticRegression
 
 chapter = report.Chapter(
     "which_cue",
+    budgets=IMAGES,
+    minutes=(60, 3),
+    budget=budget,
     datasets=datasets,
     backbone=backbone,
     seeds=seeds,
@@ -77,7 +82,8 @@ def collage_study(function, source=chapter.backbone, **settings):
     """The rows of `function(collages, ...)`. Its miniature has made-up collages."""
 
     def rows(source, device, **settings):
-        return function(load(source, device=device), device=device, **settings)
+        collages = load(source, pictures=chapter.fewer.get("pictures"), device=device)
+        return function(collages, device=device, **settings)
 
     small = dict(source=MINIATURE, steps=50)
     options = dict(title=function.__name__, miniature=small, seeds=chapter.seeds)
@@ -91,11 +97,14 @@ def collage_study(function, source=chapter.backbone, **settings):
 # the steps and ten times the weight decay.
 
 # %%
-rich, lazy, ranks = report.tuned("rich"), report.tuned("lazy"), paper_ranks("rich")
-short = {
-    name: recipe | dict(decay=10 * recipe["decay"]) for name, recipe in rich.items()
-}
-short_steps = max(1, chapter.steps // 10)
+rich, lazy, ranks = (
+    recipes_of(chapter, "rich"),
+    recipes_of(chapter, "lazy"),
+    paper_ranks("rich"),
+)
+cut = chapter.pick(10, quick=1)  # a quick run's heads are short already
+short = {name: x | dict(decay=cut * x["decay"]) for name, x in rich.items()}
+short_steps = max(1, chapter.steps // cut)
 
 
 def heads(train, recipe, seeds, steps, device):
@@ -515,7 +524,7 @@ def spectral_decoupling(collages, penalties, recipe, seeds, steps, device):
         yield dict(strength=penalty, seed=seed, **scores(head, collages))
 
 
-penalties = [0, 0.01, 0.1, 1]
+penalties = chapter.pick([0, 0.01, 0.1, 1], quick=[0, 0.1, 1])
 decoupled = collage_study(spectral_decoupling, penalties=penalties, **ON_COLLAGES)
 
 # %% [markdown]

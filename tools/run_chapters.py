@@ -8,22 +8,18 @@ import argparse
 import os
 import sys
 import tempfile
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import jupytext
 import nbformat
 import papermill
+import versions
 
 from ldsb_lib._support import cache
 
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
-RECORDED = (
-    "ipykernel ipywidgets jupyter-book jupytext matplotlib myst-nb numpy pandas papermill pillow "
-    "scikit-learn scipy timm torch torchvision"
-)
 
 
 def execute(source: Path, **parameters: Any) -> nbformat.NotebookNode:
@@ -39,6 +35,8 @@ def execute(source: Path, **parameters: Any) -> nbformat.NotebookNode:
             cwd=source.parent,
             progress_bar={"desc": source.stem, "disable": None},
             stderr_file=sys.stderr,  # progress bars and warnings, as they happen
+            # What the kernel writes to the terminal would otherwise come by both ways.
+            extra_arguments=["--IPKernelApp.capture_fd_output=False"],
         )
 
 
@@ -72,11 +70,12 @@ def reproduce(source: Path) -> None:
             del os.environ["LDSB_WRITE_RESULTS"]
 
 
-def versions() -> str:
-    """The installed versions of what can change an output, as constraints for pip."""
-    pins = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in RECORDED.split()]
-    python = sys.version.split()[0]
-    return "\n".join([f"# What made the stored notebooks, with Python {python}.", *pins, ""])
+def chosen(parser: argparse.ArgumentParser, words: list[str], names: list[str]) -> list[str]:
+    """The chapters that the command line's words name, or all of them, in sorted order."""
+    wanted = " ".join(words).replace(",", " ").split() or names
+    if unknown := [name for name in wanted if name not in names]:
+        parser.error(f"no chapter {', '.join(unknown)}; the chapters are {', '.join(names)}")
+    return sorted(wanted)
 
 
 def main() -> None:
@@ -91,10 +90,7 @@ def main() -> None:
     options = parser.parse_args()
     # In this order lazy_empirics, whose grid picks the settings, precedes the chapters that use it.
     sources = {path.stem: path.resolve() for path in sorted(options.source.glob("*.py"))}
-    wanted = " ".join(options.chapters).replace(",", " ").split() or list(sources)
-    if unknown := [name for name in wanted if name not in sources]:
-        parser.error(f"no chapter {', '.join(unknown)}; the chapters are {', '.join(sources)}")
-    for name in sorted(wanted):
+    for name in chosen(parser, options.chapters, list(sources)):
         try:
             if options.reproduce:
                 reproduce(sources[name])
@@ -104,7 +100,7 @@ def main() -> None:
         target = (options.into or options.source) / f"{name}.ipynb"
         cache.replace_file(target, (nbformat.writes(notebook) + "\n").encode())
     if not options.into:
-        cache.replace_file(options.source / "versions.txt", versions().encode())
+        cache.replace_file(options.source / "versions.txt", versions.constraints().encode())
 
 
 if __name__ == "__main__":

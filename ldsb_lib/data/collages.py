@@ -7,7 +7,6 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from ldsb_lib._support import workers
 from ldsb_lib.data.dataset import Dataset, Task
 from ldsb_lib.data.tasks import spaced
 
@@ -40,7 +39,7 @@ def load_collages(source: str, *, pictures: int | None = None, device: str = "au
     train, test = (x[spaced(len(x), pictures)] for x in whole)
     if source == PIXELS:
         return _versions(train, test, lambda x: x.flatten(1) / 255)
-    model = Backbone(source, device=workers.local(device))
+    model = Backbone(source, device=device)
     return _versions(train, test, lambda x: model.features(list(x)))
 
 

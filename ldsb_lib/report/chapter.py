@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from ldsb_lib._support import progress, workers
+from ldsb_lib._support import progress
 from ldsb_lib._support.jsonable import plain
 from ldsb_lib.data.dataset import Task
 from ldsb_lib.data.tasks import load_task, miniature_task
@@ -21,8 +21,8 @@ _READ = "Read from stored tables, whose code still gives the same in miniature"
 _OUT_OF_DATE = "Read from stored tables that are out of date"
 _COMPUTED = "Computed in this run"
 _QUICK = """
-    **This page was made with the quick budget:** {}. Its tables, figures and verdicts come from this
-    scaled-down run. The text between them describes the book's settings.
+    **This page was made with the quick budget:** {}. Its tables, figures and verdicts come from
+    this scaled-down run. The text between them describes the book's settings.
 """
 
 Value = TypeVar("Value")
@@ -97,6 +97,7 @@ class Chapter:
         *,
         datasets: list[str] | None = None,
         image_size: int | None = None,
+        pictures: int | None = None,
         columns: int = 64,
         **settings: Any,
     ) -> pd.DataFrame:
@@ -108,14 +109,14 @@ class Chapter:
         names = datasets or self.datasets
         settings = {"steps": self.steps, **settings}
         source = {"backbone": self.backbone, "image_size": None, **self._values.get("fewer", {})}
-        source["image_size"] = image_size or source["image_size"]
+        source |= {k: x for k, x in (("image_size", image_size), ("pictures", pictures)) if x}
 
         def rows(load: Callable[[str], Task], **changes: Any) -> Iterator[dict[str, Any]]:
             for name in names:
                 for row in function(load(name), **settings | changes):
                     yield {"dataset": name, **row}
 
-        load = functools.partial(self._load_task, **source, device=workers.local(self.device))
+        load = functools.partial(self._load_task, **source, device=self.device)
         small = functools.partial(miniature_task, columns=columns)
         return self._table(
             function.__name__,

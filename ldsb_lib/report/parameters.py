@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from ldsb_lib._support import checks, workers
+from ldsb_lib._support import checks, devices
 from ldsb_lib.data.tasks import DATASETS, DEFAULT_BACKBONE
 from ldsb_lib.report.budgets import BUDGETS
 from ldsb_lib.runs import Run
@@ -90,7 +90,7 @@ def _backbone(name: str, value: Any) -> str | None:
 
 def _device(name: str, value: Any) -> str | None:
     if value is not None:
-        workers.device_type(value)
+        devices.choose(value)
     return text(name, value)
 
 

@@ -65,13 +65,19 @@ def points(**values: Iterable[Any]) -> list[Setting]:
     return [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
 
 
-def sized(sweeps: str, mine: Setting) -> tuple[Setting, Setting]:
+def posters_size(chapter: Chapter) -> Setting:
+    """The poster's size. A quick run keeps its data, and can afford only a small network."""
+    return POSTER | chapter.pick({}, quick={"width": 64, "batch_size": 128, "steps": 10_000})
+
+
+def sized(chapter: Chapter, mine: Setting) -> tuple[Setting, Setting]:
     """LMS-7 and MS-(5,7) at the size that a chapter's `sweeps` names: small, mine or poster."""
-    if sweeps == "poster":
+    if chapter.sweeps == "poster":
         full = POSTER | {"steps": 250_000}
         return LMS | full, MS | full | {"n": 100_000}
-    centre = mine if sweeps == "mine" else {}
-    return LMS | SMALL | centre, MS | SMALL | {"width": 100, "steps": 20_000} | centre
+    centre = mine if chapter.sweeps == "mine" else {}
+    shorter = chapter.pick({}, quick={"steps": 10_000})
+    return LMS | SMALL | shorter | centre, MS | SMALL | {"width": 100, "steps": 20_000} | centre
 
 
 def trials(settings: list[Setting], seeds: list[int], device: str) -> Iterator[SlabTrial]:
@@ -106,10 +112,12 @@ def study(
     measure: Callable[[Iterator[SlabTrial]], Iterable[dict[str, Any]]] | None = None,
     *,
     seeds: list[int] | None = None,
+    small: list[Setting] | None = None,
 ) -> pd.DataFrame:
     """The rows that `measure` makes of the trials of `base` under each of the `changes`.
 
     By default they are each trial's scores. The chapter's `steps`, if any, limit every run.
+    `small` gives the miniature's points, where shrinking would make the `changes` alike.
     """
 
     def rows(
@@ -137,7 +145,12 @@ def study(
         seeds=seeds,
         limit=chapter.steps,
         shrink={},
-        miniature={"shrink": _MINIATURE, "limit": 50, "seeds": seeds[:1]},
+        miniature={
+            "shrink": _MINIATURE,
+            "limit": 50,
+            "seeds": seeds[:1],
+            "points": small or changes,
+        },
     )
 
 
