@@ -55,7 +55,8 @@ class Chapter:
         self.is_fresh = bool(is_asked or self.budget == "quick")
         self.device: str = checked.pop("device", None) or "auto"
         self._values = checked
-        self._scale = described({x: checked[x] for x in pairs})
+        shown = [x for x in pairs if x in values or self.budget == "quick"]
+        self._scale = described({x: checked[x] for x in shown})
         self._load_task = functools.cache(load_task)
         self._studies: dict[str, tuple[str, studies.Study]] = {}  # title -> how it came, and it
         if self.budget == "quick":
