@@ -74,8 +74,6 @@ MUTANTS = {
     ("cues", "audit"): [("HARM = 0.1", "HARM = 0.9")],
     ("report/intervals", "claims"): [("stats.t.ppf(0.975", "stats.t.ppf(0.95")],
     ("data/tasks", "images"): [("train.take(~held_out)", "train")],
-    ("data/backbone", "image_chapters"): [("self._contrast * torch.stack", "torch.stack")],
-    ("data/planted", "repair"): [('"L" if grey else "RGB"', '"RGB"')],
 }
 
 

@@ -67,6 +67,7 @@ SHALLOW = Break(
     "layer < self.run.depth",
     "layer < 1",
 )
+OTHER_RANK = Break("rank 150 becomes 149", "paper_rank", "min(150", "min(149")
 
 # The repair
 UNWEIGHTED = Break(
@@ -243,6 +244,25 @@ BREAKS = {
             "",
         ),
     ],
+    "rich_empirics.features": [
+        Break(
+            "pictures are not cropped",
+            "data/backbone:Backbone.__init__",
+            "(**config)",
+            "(**config | dict(crop_pct=1.0))",
+        ),
+        Break(
+            "the size is ignored", "data/backbone:Backbone.__init__", "size is not None", "False"
+        ),
+        Break("the contrast is ignored", "data/backbone:Backbone.compute", "self._contrast * ", ""),
+        Break(
+            "arrays are not standardised",
+            "data/backbone:Backbone._prepare",
+            "*self._colours",
+            "0, 1",
+        ),
+        Break("grey trucks keep their colour", "data/planted:picture", "if grey", "if False"),
+    ],
     "rich_empirics.rank_curve": [
         Break("the rank is ignored", "rank_curve", "top.first(k)", "top.first(1)")
     ],
@@ -264,12 +284,12 @@ BREAKS = {
         )
     ],
     "scale_and_depth.ratios": [
-        Break("rank 150 becomes 100", "paper_rank", "min(150", "min(100"),
+        OTHER_RANK,
         Break("the mixed logit divides", "ratios", ") / mixed.logits", ") / after"),
     ],
-    "scale_and_depth.table_5": [Break("rank 150 becomes 100", "paper_rank", "min(150", "min(100")],
+    "scale_and_depth.table_5": [OTHER_RANK],
     "scale_and_depth.table_6": [
-        Break("rank 150 becomes 100", "paper_rank", "min(150", "min(100"),
+        OTHER_RANK,
         NOT_REMOVED,
     ],
     "scale_and_depth.tuning": [ONE_RATE, NO_DECAY],

@@ -59,8 +59,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Install the texts that the audit and the repair read
-        run: sudo apt-get update && sudo apt-get install --yes fortunes wordnet-base
       - name: Fetch the data and the backbones, and rerun every chapter
         run: make quick
       - uses: actions/upload-artifact@v4
