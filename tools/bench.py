@@ -219,14 +219,18 @@ def audit(device: str) -> Rows:
         data.features[:, :50] += data.labels[:, None] / 15
         return data.features, data.labels
 
+    def ours(rows: tuple[torch.Tensor, torch.Tensor], answer: str) -> object:
+        return getattr(ldsb.audit(*rows, device=device), answer)  # the verdict waits to be read
+
     small = planted(5_000)
-    ours = partial(ldsb.audit, device=device)
     if importlib.util.find_spec("cleanlab"):
-        times = best(2, partial(ours, *small), partial(baselines.datalab, *small))
-        yield versus("An audit of 5,000 × 2,048", "cleanlab's Datalab", *times)
+        answers = (partial(ours, small, answer) for answer in ("finding", "verdict"))
+        finding, both, theirs = best(2, *answers, partial(baselines.datalab, *small))
+        yield versus("An audit's finding, 5,000 × 2,048", "cleanlab's Datalab", finding, theirs)
+        yield versus("Its finding and its verdict", "cleanlab's Datalab", both, theirs)
     large = planted(50_000)
-    times = best(1, partial(ours, *large), partial(ours, *small))
-    yield versus("An audit of 50,000 × 2,048", "5,000 rows", *times)
+    times = best(1, partial(ours, large, "verdict"), partial(ours, small, "verdict"))
+    yield versus("A whole audit of 50,000 × 2,048", "5,000 rows", *times)
 
 
 def quick(device: str) -> Rows:

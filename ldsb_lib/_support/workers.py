@@ -36,11 +36,6 @@ def own(choices: Sequence[str]) -> str:
     return choices[int(number) % len(choices) if number.isdecimal() else 0]
 
 
-def local(device: str) -> str:
-    """The device for work on this machine, which may lack the GPUs of a cluster's workers."""
-    return "auto" if device == "cuda" and os.environ.get("LDSB_DASK") else device
-
-
 def device_type(device: str) -> str:
     """What the jobs will run on: "cpu" or "cuda"."""
     return "cuda" if devices.is_remote(device) else devices.choose(device).type
