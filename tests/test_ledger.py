@@ -1,6 +1,7 @@
 """The ledger leaves out nothing that either study shows, and its links lead somewhere."""
 
 import html
+import json
 import re
 
 import ldsb_book
@@ -91,3 +92,16 @@ def test_a_page_that_asks_for_a_value_gets_it_or_stops_the_build():
     assert re.fullmatch(r"\d+ of \d+", ldsb_book.filled(role.format("placed")))
     with pytest.raises(KeyError, match="'lost', but the chapter slab_law does not glue it"):
         ldsb_book.filled(role.format("lost"))
+
+
+@pytest.mark.parametrize(
+    ("injected", "is_announced"), [("seeds = [1]", False), ('budget = "quick"', True)]
+)
+def test_a_quick_build_says_so(injected, is_announced, tmp_path, monkeypatch):
+    cell = {"metadata": {"tags": ["injected-parameters"]}, "source": [injected]}
+    (tmp_path / "orthop.ipynb").write_text(json.dumps({"cells": [cell]}))
+    monkeypatch.setenv("LDSB_RERUN", str(tmp_path))
+    monkeypatch.setattr(ldsb_gather, "is_quick", ldsb_gather.is_quick.__wrapped__)  # uncached
+    context = {"pathto": str}
+    ldsb_book.announce_budget(None, "book/ledger", "page.html", context, None)
+    assert ("quick budget" in context.get("theme_announcement", "")) == is_announced

@@ -72,10 +72,12 @@ def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
 
 
 def label_folds(app: Sphinx, doctree: nodes.document) -> None:
-    """A wholly hidden cell is an exercise's solution; any other fold hides code."""
+    """A wholly hidden cell is an exercise's solution; any other fold hides parameters or code."""
     for cell in doctree.findall(nodes.container):
         if "hide_mode" in cell:
-            content = "the solution" if cell["hide_mode"] == "all" else "the code"
+            tags = cell["cell_metadata"].get("tags", [])
+            content = "the parameters" if "parameters" in tags else "the code"
+            content = "the solution" if cell["hide_mode"] == "all" else content
             cell["prompt_show"], cell["prompt_hide"] = f"Show {content}", f"Hide {content}"
 
 
@@ -101,6 +103,18 @@ def add_own_files(
             app.add_js_file(f"playground/{name}.js", loading_method="defer")
 
 
+def announce_budget(
+    app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any
+) -> None:
+    """Say on every page of a quick build that its numbers are not the book's."""
+    if ldsb_gather.is_quick():
+        more = context["pathto"]("book/rerunning") + "#the-quick-budget"
+        context["theme_announcement"] = (
+            f'This copy was made on <a href="{more}">the quick budget</a>. '
+            "Its numbers and verdicts are not the book's."
+        )
+
+
 def copy_mathjax(app: Sphinx, error: Exception | None) -> None:
     """Serve MathJax from the book's own folder."""
     if error is None and app.builder.format == "html":
@@ -118,6 +132,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("doctree-resolved", ldsb_glossary.link_first_uses)
     app.connect("html-page-context", ldsb_glossary.define_in_search)
     app.connect("html-page-context", add_own_files)
+    app.connect("html-page-context", announce_budget)
     app.connect("html-page-context", drop_thebe, priority=900)
     app.connect("build-finished", copy_mathjax)
     app.connect("build-finished", fill_in_downloads)

@@ -1,6 +1,7 @@
 """Gather claims, glued values and parameters from the executed notebooks."""
 
 import ast
+import functools
 import json
 import os
 import re
@@ -29,6 +30,17 @@ def chapters() -> dict[str, Cells]:
     pages = [Path(entry["file"]) for part in parts for entry in part["chapters"]]
     names = [page.name for page in pages if page.parent.name == "notebooks"]
     return {name: json.loads(notebook_path(name).read_bytes())["cells"] for name in names}
+
+
+@functools.cache
+def is_quick() -> bool:
+    """Whether papermill gave the quick budget to any of the chapters that this build shows."""
+    return any(
+        "injected-parameters" in cell["metadata"].get("tags", [])
+        and 'budget = "quick"' in "".join(cell["source"])
+        for cells in chapters().values()
+        for cell in cells
+    )
 
 
 def claims(cells: Cells) -> list[Record]:

@@ -13,7 +13,17 @@ from sphinx.util.nodes import make_refnode
 
 GLOSSARY = "book/notation"
 # Words that the book also uses in their everyday sense.
-UNLINKED = {"feature", "group", "margin", "study", "switch", "leak", "rich", "lazy", "exception"}
+UNLINKED = {
+    "exception",
+    "feature",
+    "lazy",
+    "leak",
+    "margin",
+    "prediction change",
+    "rich",
+    "study",
+    "switch",
+}
 NOT_PROSE = (nodes.title, nodes.reference, nodes.FixedTextElement, nodes.literal, addnodes.desc)
 
 # Sphinx ranks a term's entry first, but would show it as the glossary's title and nothing more.

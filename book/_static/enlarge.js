@@ -1,5 +1,7 @@
 // A figure that the page has had to shrink opens at its full size, where it can be scrolled.
 
+const THUMBNAIL = 360; // pixels across; a picture this small fits any screen
+
 const enlarged = document.createElement("dialog");
 enlarged.className = "enlarged";
 enlarged.setAttribute("aria-label", "The figure at its full size");
@@ -15,11 +17,13 @@ function enlarge(image) {
   enlarged.showModal();
 }
 
-for (const image of document.querySelectorAll("article img")) {
-  if (!(image instanceof HTMLImageElement) || image.closest("a")) continue;
-  const button = document.createElement("button");
-  Object.assign(button, { type: "button", className: "enlarge", title: "Enlarge the figure" });
-  button.addEventListener("click", () => enlarge(image));
-  image.replaceWith(button);
-  button.append(image);
-}
+addEventListener("load", () => {
+  for (const image of document.images) {
+    if (!image.matches("article img:not(a img)") || image.naturalWidth <= THUMBNAIL) continue;
+    const button = document.createElement("button");
+    Object.assign(button, { type: "button", className: "enlarge", title: "Enlarge the figure" });
+    button.addEventListener("click", () => enlarge(image));
+    image.replaceWith(button);
+    button.append(image);
+  }
+});

@@ -79,7 +79,7 @@ def rank(history: pd.DataFrame, source: str, *, falls: bool = True, **about: Any
 
 def predictions(rows: pd.DataFrame, table: int, *, gap: float = 0.06, **about: Any) -> Claim:
     """That P decides the predictions. `gap` is just over the published rows' worst."""
-    words = values(rows, table, "perp_randomized_accuracy", "P⊥-RA: ") | {
+    words: dict[str, Any] = values(rows, table, "perp_randomized_accuracy", "P⊥-RA: ") | {
         "statement": "A few top singular directions of W decide the head's predictions.",
         "rule": f"for every seed, P⊥-RA is within {100 * gap:.0f} points of the accuracy; P-RA is "
         "at most 6 points above what always answering the commonest class gets; and the accuracy "
@@ -90,7 +90,7 @@ def predictions(rows: pd.DataFrame, table: int, *, gap: float = 0.06, **about: A
 
 def logits(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
     """That P decides the logits."""
-    words = values(rows, table, "perp_logit_change", "P⊥-LC: ") | {
+    words: dict[str, Any] = values(rows, table, "perp_logit_change", "P⊥-LC: ") | {
         "statement": "The directions in P decide the head's logits too.",
         "rule": "for every seed, P⊥-LC is under half of P-LC",
     }
@@ -99,7 +99,7 @@ def logits(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
 
 def accuracies(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
     """That our heads are as accurate as the paper's."""
-    words = values(rows, table, "accuracy") | {
+    words: dict[str, Any] = values(rows, table, "accuracy") | {
         "statement": "The heads match the published accuracies.",
         "rule": "every seed is within 2 points of the published mean; higher fails too",
     }
@@ -108,7 +108,7 @@ def accuracies(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
 
 def remainder(rows: pd.DataFrame, table: int, **about: Any) -> Claim:
     """That P⊥ is enough for a second head."""
-    words = compared(rows, table, "accuracy", baseline="") | {
+    words: dict[str, Any] = compared(rows, table, "accuracy", baseline="") | {
         "statement": "A head trained on P⊥x alone is nearly as accurate as f.",
         "rule": "every seed is within 8 points of f, as the published rows are",
     }
@@ -121,12 +121,12 @@ def diversity(rows: pd.DataFrame, table: int, **about: Any) -> list[Claim]:
     means = rows.groupby("dataset", sort=False).mean(numeric_only=True)
     rise = means["mistake_diversity_projected"] - means["mistake_diversity_independent"]
     fall = rows["logit_correlation_independent"] - rows["logit_correlation_projected"]
-    mistakes = compared(rows, table, "mistake_diversity") | {
+    mistakes: dict[str, Any] = compared(rows, table, "mistake_diversity") | {
         "statement": "f_proj shares fewer mistakes with f than f_ind does.",
         "rule": "the mean diversity is higher, on each set where it is defined",
         "untested": "no head made a mistake",
     }
-    correlation = compared(rows, table, "logit_correlation") | {
+    correlation: dict[str, Any] = compared(rows, table, "logit_correlation") | {
         "statement": "The logits of f_proj are less correlated with those of f than f_ind's are.",
         "rule": "the correlation is lower for every seed",
     }
