@@ -71,7 +71,7 @@ MUTANTS = {
         ("chance < noise", "chance < noise / 2"),
         ("direction=rotation[0]", "direction=rotation[:, 0]"),
     ],
-    ("cues", "audit"): [("HARM = 0.1", "HARM = 0.9")],
+    ("cues", "audit_finding"): [("HARM = 0.1", "HARM = 0.9")],
     ("report/intervals", "claims"): [("stats.t.ppf(0.975", "stats.t.ppf(0.95")],
     ("data/tasks", "images"): [("train.take(~held_out)", "train")],
 }
