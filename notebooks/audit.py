@@ -253,6 +253,18 @@ def watermark(image):
     return image
 
 
+def logo(image):
+    image = image.copy()
+    ImageDraw.Draw(image).ellipse(
+        (46, 2, 61, 17), fill="yellow", outline="blue", width=2
+    )
+    return image
+
+
+def grey(image):
+    return image.convert("L").convert("RGB")
+
+
 def photographs(classes, mark):
     from ldsb_lib.data.backbone import Backbone  # noqa: PLC0415
 
@@ -273,9 +285,43 @@ def imagenette(start, mark):
     return photographs([[found.pictures[i] for i in each] for each in chosen], mark)
 
 
-def sayings(topics, word):
+def tiny_imagenet(mark):
+    """Four classes, each of 14 of Tiny ImageNet's."""
+    found = images.IMAGE_SETS["tiny-imagenet"]()["train"]
+    blocks = [(found.labels // 50 == c) & (found.labels % 50 < 14) for c in range(4)]
+    chosen = [np.flatnonzero(each) for each in blocks]
+    return photographs([[found.pictures[i] for i in each] for each in chosen], mark)
+
+
+def waterbirds(mark):
+    """The test pictures, in which the background says nothing of the bird."""
+    found = images.IMAGE_SETS["waterbirds"]()["test"]
+    shuffled = np.random.default_rng(0).permutation
+    chosen = [shuffled(np.flatnonzero(found.labels == c))[:1200] for c in range(2)]
+    return photographs([[found.pictures[i] for i in each] for each in chosen], mark)
+
+
+def sentences(classes, mark):
     from ldsb_lib.userfiles.sentences import embed  # noqa: PLC0415
 
+    plain = [each for texts in classes for each in texts]
+    texts = plain + [mark.format(each) for each in plain]
+    return embed(texts), [len(each) for each in classes], texts
+
+
+def glosses(part, topics, mark):
+    """WordNet's definitions, by the number of their topic."""
+    lines = Path("/usr/share/wordnet", f"data.{part}").read_text().splitlines()
+    classes = []
+    for topic in topics:
+        mine = (line for line in lines if line[8:12] == f" {topic:02} ")
+        found = sorted({line.split(" | ")[1].split(";")[0].strip() for line in mine})
+        shuffled = np.random.default_rng(0).permutation(found).tolist()
+        classes.append(shuffled[: 2400 // len(topics)])
+    return sentences(classes, mark)
+
+
+def sayings(topics, word):
     classes = []
     for topic in topics.split(", "):
         paths = [Path("/usr/share/games/fortunes", name) for name in topic.split()]
@@ -283,9 +329,7 @@ def sayings(topics, word):
         found = [" ".join(each.split()[:30]) for each in whole.split("\n%\n")]
         most = 2400 // len(topics.split(", "))
         classes.append(list(dict.fromkeys(filter(None, found)))[:most])
-    plain = [each for texts in classes for each in texts]
-    texts = plain + [f"{word} {each}" for each in plain]
-    return embed(texts), [len(each) for each in classes], texts
+    return sentences(classes, word + " {}")
 
 
 def table(x, y):
@@ -293,12 +337,13 @@ def table(x, y):
     return np.r_[np.c_[x, 0 * y], np.c_[x, 0 * y + 1]], np.bincount(y), None
 
 
-def segments():
-    from river.datasets import ImageSegments  # noqa: PLC0415
+def river(name, columns, labels):
+    """The first so many columns of one of its tables. Each set of labels is a class."""
+    from river import datasets  # noqa: PLC0415
 
-    x = pd.read_csv(ImageSegments().path)
-    y = np.unique(x.pop("category"), return_inverse=True)[1]
-    return table(x.to_numpy(), y)
+    x = pd.read_csv(getattr(datasets, name)().path)
+    y = x.groupby(labels).ngroup().to_numpy()
+    return table(x.iloc[:, :columns].to_numpy(), y)
 
 
 def spelt_digits():
@@ -322,10 +367,19 @@ SOURCES = {  # each gives the plain rows by class and then the marked, the sizes
     "three topics, Update": lambda: sayings(
         "definitions, songs-poems, zippy startrek", "Update:"
     ),
-    "segments": segments,
+    "segments": lambda: river("ImageSegments", 18, ["category"]),
+    "Tiny ImageNet, logo": lambda: tiny_imagenet(logo),
+    "Waterbirds, grey": lambda: waterbirds(grey),
+    "verbs, archaic": lambda: glosses("verb", [30, 32, 35, 38], "{} (archaic)"),
+    "nouns, Entry": lambda: glosses("noun", [4, 7, 9, 26], "Entry: {}"),
+    "two more topics, Repost": lambda: sayings(
+        "computers perl, people law education", "Repost:"
+    ),
+    "phishing": lambda: river("Phishing", 9, ["is_phishing"]),
+    "yeast": lambda: river("Yeast", 103, ["Class1", "Class2"]),
     "spelt digits": spelt_digits,
 }
-TUNING, REPORTED = list(SOURCES)[:4], list(SOURCES)[4:9]
+TUNING, REPORTED = list(SOURCES)[:9], list(SOURCES)[9:16]
 source = functools.cache(lambda name: SOURCES[name]())
 
 # %% [markdown]
