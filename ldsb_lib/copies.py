@@ -12,6 +12,7 @@ _NEIGHBOURS = 40
 _GAP = 3  # a near copy is this many times nearer than the next row, and twice that than the last
 _NEAR = 0.02  # of the rows' spread: how far off a near copy may lie
 _VOLUME = 1e-10  # or, in many columns, the share of the rows' volume that may lie nearer
+_FEW = 0.02  # of the rows: so few repeats flatter no score, and may be chance
 _BEYOND_CHANCE = 3  # times as many repeats as there are once each column is shuffled
 
 
@@ -31,6 +32,11 @@ def originals(x: np.ndarray, kinds: np.ndarray) -> np.ndarray:
             if repeats > _BEYOND_CHANCE * (len(rows) - len(np.unique(shuffled))):
                 first[rows] = found
     return first
+
+
+def are_many(originals: np.ndarray) -> bool:
+    """Whether so many rows repeat others that a held-out score would be flattered."""
+    return len(np.unique(originals)) <= (1 - _FEW) * len(originals)
 
 
 def _firsts(points: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ Every score here is held out, and none depends on the units of the columns.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations, islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom
@@ -22,10 +23,28 @@ _AGREEMENT = 0.7  # the least share of rows in which a guessed cue goes with the
 _RARE = 2 / 3  # a class goes against a value that it has this much less often than another does
 HARM = 0.1  # the least loss of accuracy on the exceptions that counts
 _SKILL = 0.2  # at telling exceptions from the class that they pass for; wrong labels give 0
-_LEVEL = 0.01  # of each test
+_CRISP, _CLEAR = 0.01, 0.05  # valleys: that of a cue which is as good as named, and a deep one
 
 _ROUNDS = 30
 _MOST_MARKS = 20  # sets of classes, the smallest first, that are tried as the marked ones
+
+
+class Bar(NamedTuple):
+    """How much evidence makes a cue a shortcut."""
+
+    failing: float  #: the level of the test that the model does worse on the exceptions
+    gain: float  #: the least that a classifier without the cue must gain on them
+    levels: tuple[
+        float, float
+    ]  #: of the sign test of that gain: for a crisp cue, and for any other
+    agreement: float  #: replaces _AGREEMENT if the valley is not deep
+
+
+# A repair will use the classifier without the cue, so that must be shown to be better. An audit
+# only judges the model. A blurred guess picks rows partly for being hard, so the model would fail
+# on them anyway; a crisp cue does not, and there the model's failing is itself the evidence.
+TO_REPAIR = Bar(0.01, HARM, (0.01, 0.01), _AGREEMENT)
+TO_REPORT = Bar(0.025, HARM / 2, (1, 0.05), 0.85)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +54,10 @@ class Cue:
     attribute: np.ndarray  #: (n,) indices: the cue's value in each row
     exceptions: np.ndarray  #: the rows in which it goes against the label
     doubt: str = ""  #: why it is no shortcut for this model; empty if it is one
-    without: Blend | None = None  #: does without the cue; None if the doubt came first
-    accuracy: float = np.nan  #: the model's, on the exceptions
+    valley: float = 0  #: the share of rows whose value is in doubt; 0 if it was given
+    accuracy: float = np.nan  #: the model's, on the exceptions; nan if the doubt came first
     typical_accuracy: float = np.nan  #: the model's, on the other rows of the same classes
-    accuracy_without: float = np.nan  #: that of `without`, on the exceptions
+    accuracy_without: float = np.nan  #: that of a classifier without the cue, on the exceptions
 
 
 def examine(
@@ -47,6 +66,7 @@ def examine(
     predictions: np.ndarray | None = None,
     attribute: np.ndarray | None = None,
     hints: Sequence[np.ndarray] = (),
+    bar: Bar = TO_REPORT,
 ) -> Cue:
     """Whether a model's predictions follow a shortcut: the given `attribute`, or a guessed one.
 
@@ -69,18 +89,18 @@ def examine(
         if not cue.doubt:
             if predictions is None:
                 predictions = Blend(ridge, penalty, labels, labels).predictions
-            without = Blend(ridge, STRONGER * penalty, labels, cue.attribute)
-            cue = _compared(cue, labels, predictions, without, is_named=attribute is not None)
+            without = Blend(ridge, STRONGER * penalty, labels, cue.attribute).predictions
+            cue = _compared(cue, labels, predictions, without, bar, is_named=attribute is not None)
             if not cue.doubt:
                 return cue
         tried.append(cue)
-    return max(tried, key=lambda cue: cue.without is not None)
+    return max(tried, key=lambda cue: not np.isnan(cue.accuracy))
 
 
-def beats(first: np.ndarray, second: np.ndarray) -> bool:
+def beats(first: np.ndarray, second: np.ndarray, level: float = 0.01) -> bool:
     """The sign test: whether the first of two (n,) records of hits is clearly the better."""
     wins, losses = (first & ~second).sum(), (second & ~first).sum()
-    return bool(binom.cdf(losses, wins + losses, 0.5) < _LEVEL)
+    return bool(binom.cdf(losses, wins + losses, 0.5) < level)
 
 
 def _named(attribute: np.ndarray, labels: np.ndarray, lead: np.ndarray) -> Cue:
@@ -144,9 +164,9 @@ def _checked(nearness: np.ndarray, usual: np.ndarray, lead: np.ndarray) -> Cue:
     centres, found, expected = _means(nearness, guess, kinds), guess[rows], usual[rows]
     depths = nearness[rows, found] - nearness[rows, expected]
     depths /= centres[found, found] - centres[found, expected]
-    if _valley(nearness) > _VALLEY or np.median(depths) < _DEPTH:
+    if (valley := _valley(nearness)) > _VALLEY or np.median(depths) < _DEPTH:
         return Cue(guess, rows, "the mistakes look like classes that overlap, not a shortcut")
-    return Cue(guess, rows)
+    return Cue(guess, rows, valley=valley)
 
 
 def _valley(nearness: np.ndarray) -> float:
@@ -159,24 +179,32 @@ def _valley(nearness: np.ndarray) -> float:
 
 
 def _compared(
-    cue: Cue, labels: np.ndarray, predictions: np.ndarray, without: Blend, *, is_named: bool
+    cue: Cue,
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    without: np.ndarray,
+    bar: Bar,
+    *,
+    is_named: bool,
 ) -> Cue:
     """Ask whether the model fails on a cue's exceptions, and whether it need not."""
-    rows, right, mended = cue.exceptions, predictions == labels, without.predictions == labels
+    rows, right, mended = cue.exceptions, predictions == labels, without == labels
     accuracy, accuracy_without = right[rows].mean(), mended[rows].mean()
     typical = _by_class(right, labels, rows)[labels[rows]].mean()
     agreement = 1 - (1 / np.bincount(labels))[labels[rows]].sum() / (labels.max() + 1)
-    if accuracy > typical - HARM or binom.cdf(right[rows].sum(), len(rows), typical) >= _LEVEL:
+    least = bar.agreement if cue.valley > _CLEAR else _AGREEMENT
+    level = bar.levels[int(cue.valley > _CRISP)]
+    if accuracy > typical - HARM or binom.cdf(right[rows].sum(), len(rows), typical) >= bar.failing:
         doubt = "the model does about as well on the exceptions as on other rows"
-    elif accuracy_without < accuracy + HARM or not beats(mended[rows], right[rows]):
+    elif accuracy_without < accuracy + bar.gain or not beats(mended[rows], right[rows], level):
         doubt = "a classifier that does without the cue is not clearly better on the exceptions"
     elif not is_named and not _tells_apart(mended, labels, predictions, rows):
         doubt = "nothing else tells the exceptions' class, so their labels may be wrong"
-    elif not is_named and agreement < _AGREEMENT and not beats(mended, right):
+    elif not is_named and agreement < least and not beats(mended, right):
         doubt = "the cue says little here, and the model is no worse overall for reading it"
     else:
         doubt = ""
-    return Cue(cue.attribute, rows, doubt, without, accuracy, typical, accuracy_without)
+    return Cue(cue.attribute, rows, doubt, cue.valley, accuracy, typical, accuracy_without)
 
 
 def _tells_apart(

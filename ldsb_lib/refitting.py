@@ -19,7 +19,6 @@ from ldsb_lib import copies
 from ldsb_lib.ridge import balancing, cells_of, encode
 
 _FOLDS = 5
-_FEW_REPEATS = 0.02  # of the rows: too few to flatter a held-out score
 _FEWEST_DRAWN = 20  # rows of each class in a thinned sample
 _FEWEST_SCORED = 10  # rows of a group; smaller groups are scored together
 _MOST_SPARSE_COLUMNS = 1024
@@ -85,7 +84,7 @@ class Refits:
             return False
         firsts = dealt[originals[dealt] == dealt]
         is_thin = np.bincount(self.labels[firsts]).min() < 2  # some fit would lack a class
-        if is_thin or len(firsts) > (1 - _FEW_REPEATS) * len(dealt):
+        if is_thin or not copies.are_many(originals):
             return False
         self.folds[firsts] = np.arange(len(firsts)) % _FOLDS
         self.folds = self.folds[originals]

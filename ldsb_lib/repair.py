@@ -19,11 +19,11 @@ from torch import Tensor
 from ldsb_lib import cues
 from ldsb_lib._support import checks
 from ldsb_lib.refitting import Account, Refits, Trial
-from ldsb_lib.ridge import Blend, Ridge, balancing, cells_of, one_hot
+from ldsb_lib.ridge import MOST_KINDS, Blend, Ridge, balancing, cells_of, one_hot
 from ldsb_lib.userfiles.formats import check_size
 
 _POWERS = 1.0, 1.15  # of the blend's weights; the second was chosen on Waterbirds' validation rows
-_MOST_KINDS, _MOST_SHORTCUTS = 2000, 3
+_MOST_SHORTCUTS = 3
 _TIED = "each class lies within one group, so the two cannot be told apart"
 
 
@@ -84,7 +84,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             penalty = cues.STRONGER * ridge.best_penalty(one_hot(labels))
         if groups is None:
             judged = None if self.estimator is None else before.predictions  # None: a plain ridge
-            cue = cues.examine(ridge, labels, judged)
+            cue = cues.examine(ridge, labels, judged, bar=cues.TO_REPAIR)
             attribute, pointed, doubt = _shortcuts(ridge, penalty, labels, cue, before.predictions)
             self.attribute_ = self.classes_[pointed]
         else:
@@ -206,7 +206,8 @@ def _shortcuts(
         )
     for _ in range(_MOST_SHORTCUTS):
         attribute = cells_of(attribute, cue.attribute)
-        cue = cues.examine(ridge, labels, Blend(ridge, penalty, labels, attribute).predictions)
+        without = Blend(ridge, penalty, labels, attribute).predictions
+        cue = cues.examine(ridge, labels, without, bar=cues.TO_REPAIR)
         if cue.doubt:
             return attribute, pointed, ""
         if np.mean((pointed != labels)[cue.exceptions]) > 0.5:  # an earlier shortcut is back
@@ -232,9 +233,9 @@ def _blended(
 
 def _indices(values: checks.ArrayLike, rows: int, name: str) -> tuple[np.ndarray, np.ndarray]:
     indices, kinds = checks.as_classes(values, rows, name)
-    if len(kinds) > min(rows / 2, _MOST_KINDS):
+    if len(kinds) > min(rows / 2, MOST_KINDS):
         raise ValueError(
-            f"{name} take {len(kinds)} values in {rows} rows; at most {_MOST_KINDS} are allowed, "
+            f"{name} take {len(kinds)} values in {rows} rows; at most {MOST_KINDS} are allowed, "
             "and half the rows. Merge the rare ones, or cut a measurement into a few ranges."
         )
     return indices.numpy(), kinds

@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 _FOLDS, _MOST_COMPONENTS, _MOST_CATEGORIES = 5, 4096, 50
+MOST_KINDS = 2000  # of classes or of groups, each of which takes a column of indicators
 _WIDEST_TABLE = 256  # columns; more are taken for an embedding
 
 
@@ -46,7 +47,8 @@ def units(x: np.ndarray) -> np.ndarray:
 class Ridge:
     """Ridge regressions from one (n, d) matrix to any (n, t) targets, after one decomposition.
 
-    Each column is first divided by its unit.
+    Each column is first divided by its unit. Large float32 rows stay so, at half the cost, if they
+    far outnumber the columns: no row then has a leverage so near 1 that rounding would matter.
     """
 
     def __init__(self, x: np.ndarray, random: np.random.RandomState) -> None:
@@ -57,8 +59,9 @@ class Ridge:
         exact = "covariance_eigh" if x.shape[1] <= 2 * len(x) else "full"
         solver = exact if rank == min(x.shape) else "randomized"
         pca = PCA(rank, svd_solver=solver, copy=False, random_state=random)
-        self.centre = x.mean(0, dtype=float)
-        self.rows = pca.fit_transform((x - self.centre) / scale)  # (n, rank)
+        dtype = x.dtype if x.dtype == np.float32 and len(x) >= 2 * x.shape[1] > 2048 else float
+        self.centre = x.mean(0, dtype=float).astype(dtype)
+        self.rows = pca.fit_transform((x - self.centre) / scale.astype(dtype))  # (n, rank)
         self.axes = pca.components_ / scale  # (rank, d)
         self.energies = np.square(self.rows).sum(0)
         self._leverages: dict[float, np.ndarray] = {}
@@ -66,19 +69,20 @@ class Ridge:
 
     def weights(self, targets: np.ndarray, penalty: float) -> np.ndarray:
         """The (rank, t) weights on the principal components."""
-        return self.rows.T @ targets / (self.energies + penalty)[:, None]
+        return self.rows.T @ targets.astype(self.rows.dtype) / (self.energies + penalty)[:, None]
 
     def scores(self, targets: np.ndarray, penalty: float) -> np.ndarray:
         """Each row's (n, t) scores from the regression that leaves that row out, exactly."""
         centred = targets - targets.mean(0)
         if penalty not in self._leverages:
-            self._leverages[penalty] = self._leverage(np.array([penalty]))
+            self._leverages[penalty] = self._leverage(np.array([penalty], self.rows.dtype))
         fitted = self.rows @ self.weights(centred, penalty)
         return _left_out(fitted, self._leverages[penalty], centred)
 
     def best_penalty(self, targets: np.ndarray) -> float:
         """The penalty with the least leave-one-out error."""
-        grid, centred = self.energies.sum() * np.logspace(0, -10, 31), targets - targets.mean(0)
+        grid = (self.energies.sum() * np.logspace(0, -10, 31)).astype(self.rows.dtype)
+        centred = (targets - targets.mean(0)).astype(self.rows.dtype)
         products, errors = self.rows.T @ centred, []
         for penalty, leverage in zip(grid, self._leverage(grid).T, strict=True):
             fitted = self.rows @ (products / (self.energies + penalty)[:, None])

@@ -45,8 +45,7 @@ def find(subject: Subject) -> Finding:
     tests = [] if rows.edited is None else [_test_edit(subject)]
     if not np.isfinite(ridge.units(rows.columns.x)).any():  # nothing varies, so nothing is a cue
         return (tests or [_nothing(is_enough=len(rows) >= ENOUGH_ROWS)])[0]
-    x = rows.columns.x[rows.distinct].astype(float, copy=False)
-    regression = ridge.Ridge(x, np.random.RandomState(subject.seed))
+    regression = ridge.Ridge(rows.columns.x[rows.distinct], np.random.RandomState(subject.seed))
     if rows.groups is not None:
         tests.append(_test_cue(subject, regression, rows.groups))
     if not any(test.finding == "shortcut" for test in tests):
@@ -79,7 +78,7 @@ def _test_cue(subject: Subject, regression: ridge.Ridge, groups: np.ndarray | No
         "source": "guess" if groups is None else "groups",
         "doubt": cue.doubt,
     }
-    if cue.without is not None:
+    if not np.isnan(cue.accuracy):
         evidence |= {
             "accuracy": cue.accuracy,
             "typical_accuracy": cue.typical_accuracy,
@@ -133,9 +132,10 @@ def _test_columns(subject: Subject) -> Finding | None:
     copies = _label_copies(z.numpy(), labels)
     is_right = np.ones(len(kept), bool)
     column, alone = (copies[0], is_right) if copies else _best_column(z.numpy(), labels)
-    accuracy, overall = Estimate.share(alone, labels).value, subject.accuracy.value
-    if accuracy - chance < 2 / 3 * (overall - chance) or 2 * (1 - accuracy) > 1 - chance:
-        return None  # it is too weak to explain the model, or to halve anyone's mistakes
+    if 2 * (1 - (accuracy := Estimate.share(alone, labels).value)) > 1 - chance:
+        return None  # it is too weak to halve anyone's mistakes
+    if accuracy - chance < 2 / 3 * ((overall := subject.accuracy.value) - chance):
+        return None  # or to explain the model
 
     leaks = list(dict.fromkeys([column, *copies, *_near_copies(z.numpy(), column)]))
     if len(leaks) == z.shape[1]:
@@ -182,14 +182,14 @@ def _best_column(z: np.ndarray, labels: np.ndarray) -> tuple[int, np.ndarray]:
 
     def promise(column: np.ndarray) -> float:
         """Cut the column at its quantiles, and add up the largest share of a class in each part."""
-        parts = (rankdata(column, "min") - 1).astype(int) * bins // len(column)
+        parts = np.sort(column)[(np.arange(1, bins) * len(z) - 1) // bins].searchsorted(column)
         counts = np.bincount(parts * len(sizes) + labels, minlength=bins * len(sizes))
         return (counts.reshape(bins, -1) / sizes).max(1).sum()
 
     leaf = max(1, min(len(z) // 100, sizes.min() // 4))
     tree = DecisionTreeClassifier(min_samples_leaf=leaf, class_weight="balanced", random_state=0)
     hits = {}
-    for column in np.argsort([-promise(each) for each in z.T], kind="stable")[:3].tolist():
+    for column in np.argsort([-promise(each) for each in z.T.copy()], kind="stable")[:3].tolist():
         ranks = rankdata(z[:, [column]], axis=0)  # a tree's float32 would blur timestamps
         hits[column] = cross_val_predict(tree, ranks, labels, cv=3) == labels
     return max(hits.items(), key=lambda item: Estimate.share(item[1], labels).value)

@@ -15,8 +15,6 @@ from ldsb_lib.userfiles.formats import check_size
 from ldsb_lib.userfiles.loading import Features, numbered, suspect_columns
 
 _FEWEST_ROWS = 4  # of a class: two to fit and two to test
-_FEW_REPEATS = 0.01  # of the rows: so few cannot fake an alternative, and may be chance
-_MOST_KINDS = 2000  # of classes, or of groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +40,7 @@ class Rows:
 
     def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The distinct rows to fit and those to hold out, each in random order."""
-        is_repetitive = len(self.distinct) < (1 - _FEW_REPEATS) * len(self)
-        rows = self.distinct if is_repetitive else np.arange(len(self))
+        rows = self.distinct if copies.are_many(self.originals) else np.arange(len(self))
         order = np.random.default_rng(seed).permutation(rows)
         is_held = pd.Series(order).groupby(self.labels[order]).cumcount().to_numpy() % 3 == 0
         return order[~is_held], order[is_held]
@@ -121,7 +118,9 @@ def _columns(
     has_codes = _holds_encoder(model)  # to which a value between two categories means nothing
     if not isinstance(frame := parts[0], pd.DataFrame) and not has_codes:
         matrices = [checks.as_array(checks.as_matrix(part, "edited")) for part in parts[1:]]
-        return Numbers(np.vstack([frame, *matrices]) if matrices else frame), source
+        return Numbers(
+            np.vstack([frame, *matrices])
+        ), source  # a copy, which the verdict can wait on
     names = pd.DataFrame(frame).columns
     frame = pd.concat([pd.DataFrame(part).set_axis(names, axis=1) for part in parts])
     if not has_codes and all(dtype.kind in "fiub" for dtype in frame.dtypes):
@@ -173,7 +172,8 @@ def _notes(source: Features, columns: Numbers | Ranks, originals: np.ndarray) ->
             f"Column {source.columns[int(columns.units.argmax())]!r} varies over 20 times as "
             "widely as some others, so the audit put the columns on one scale."
         )
-    if (repeats := n - len(np.unique(originals))) > _FEW_REPEATS * n:
+    if copies.are_many(originals):
+        repeats = n - len(np.unique(originals))
         notes.append(
             f"{repeats:,} rows repeat an earlier one, or nearly. Wherever the audit learns from "
             "some rows and tests on others, it counts them once."
@@ -205,9 +205,9 @@ def _predicted(source: Features, classes: list[Any], notes: list[str]) -> np.nda
 
 def _kinds(values: Any, rows: int, name: str, fewest: int) -> np.ndarray:
     indices, kinds = checks.as_classes(values, rows, name)
-    if len(kinds) > _MOST_KINDS:
+    if len(kinds) > ridge.MOST_KINDS:
         raise ValueError(
-            f"{name} take {len(kinds):,} values, and the limit is {_MOST_KINDS:,}. If they are "
+            f"{name} take {len(kinds):,} values, and the limit is {ridge.MOST_KINDS:,}. If they are "
             "measurements, sort them into a few ranges."
         )
     size, kind = indices.bincount().min(0)

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from ldsb_lib._support import checks
+from ldsb_lib._support import checks, devices
 from ldsb_lib.metrics import as_logits, is_probability, scores_in
 from ldsb_lib.userfiles.loading import numbered
 
@@ -132,7 +132,7 @@ def _caller(model: Any, method: Any, sample: Rows, columns: Any, classes: int) -
     def given(x: Rows, dtype: torch.dtype) -> Any:  # a copy, since the model may write into it
         if weight is not None:
             x = x if isinstance(x, Tensor) else torch.tensor(x.to_numpy(float))
-            return x.to(weight.device, dtype, copy=True)
+            return devices.move(x, weight.device, dtype).clone()
         x = x.to(dtype, copy=True) if isinstance(x, Tensor) else x.copy()
         x = checks.as_array(x) if isinstance(x, Tensor) and method is not model else x
         return pd.DataFrame(x).iloc[:, places].set_axis(names, axis=1) if names else x

@@ -5,10 +5,9 @@ from typing import Any
 
 from ldsb_lib._support import checks, devices
 from ldsb_lib._support.jsonable import plain
-from ldsb_lib._support.progress import progress
 from ldsb_lib.auditing import definition, finding, inputs, meaning
 from ldsb_lib.auditing.quick import Recipe
-from ldsb_lib.auditing.result import Audit
+from ldsb_lib.auditing.result import Audit, deferred
 from ldsb_lib.auditing.subject import Subject
 from ldsb_lib.runs import Run
 
@@ -40,18 +39,25 @@ def audit(
 
     The audit guesses at a cue by itself. To name one, give its (n,) values as `groups`, or give
     as `edited` the same rows with the cue changed.
+
+    The verdict takes most of the time. With no `model` and no pictures, it is computed when the
+    result is first shown or saved, or when a field other than those of the finding is first read.
     """
     run = Run(seed=seed, steps=checks.integer("steps", steps), balanced=True)
     devices.choose(device)
     rows = inputs.gather(features, labels, model, edited, groups=groups, predictions=predictions)
     notes = list(rows.source.notes)
     subject = Subject(rows, model, classes, Recipe(run, device, rows.columns.dtype), notes)
-    tests: list[Any] = [finding.find, definition.judge]
-    found, record = (test(subject) for test in progress(tests, "audit"))
-    record.notes = notes + record.notes
-    record.setting = _setting(subject) | record.setting
+    found, setting = finding.find(subject), _setting(subject)
     found.evidence = plain(found.evidence)
-    return Audit(**vars(found), **vars(record))
+
+    def judge() -> dict[str, Any]:
+        record = definition.judge(subject)
+        return vars(record) | {"notes": notes + record.notes, "setting": setting | record.setting}
+
+    if model is None and not rows.source.pictures:  # either might be changed, or gone, by then
+        return deferred(vars(found), judge)
+    return Audit(**vars(found), **judge())
 
 
 def _setting(subject: Subject) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -36,10 +37,21 @@ class Audit:
     measures: dict[str, Estimate]
     controls: dict[str, Estimate] = field(default_factory=dict)
     changes: dict[int, Estimate] = field(default_factory=dict)  #: P⊥-PC at each rank tried
-    mistake_diversity: float | None = None  #: between the model and the head on P⊥
+    #: between the model and the head on P⊥
+    mistake_diversity: float | None = field(default_factory=lambda: None)
     directions: list[dict[str, Any]] = field(default_factory=list)
     groups: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def __getattr__(self, name: str) -> Any:
+        """Reached only for what is missing, as the verdict's fields are in a `deferred` audit."""
+        if name in self.__dataclass_fields__ and "_judge" in vars(self):
+            vars(self).update(self._judge())
+            del vars(self)["_judge"]
+        return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def rank(self) -> int:
@@ -65,7 +77,9 @@ class Audit:
         if path.suffix.lower() in (".html", ".htm"):
             content = page.render(self, whole_page=True)
         elif path.suffix.lower() == ".json":
-            content = json.dumps(plain({"format": FORMAT, "rank": self.rank, **vars(self)}))
+            content = json.dumps(
+                plain({"format": FORMAT, "rank": self.rank, **self.__getstate__()})
+            )
         else:
             raise ValueError(f"An audit is saved as .html or .json, not as {path.name!r}.")
         replace_file(path, content.encode(errors="replace"))
@@ -93,3 +107,10 @@ class Audit:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} is not an audit that can be read ({cause}).") from error
         return audit
+
+
+def deferred(found: dict[str, Any], judge: Callable[[], dict[str, Any]]) -> Audit:
+    """An audit with the finding's fields, which calls `judge` for the rest when one is read."""
+    audit = object.__new__(Audit)
+    vars(audit).update(found, _judge=judge)
+    return audit

@@ -20,8 +20,8 @@ _DECAY = 1e-3  # a tenth of the paper's steps needs ten times its decay to colla
 class Subject:
     """A classifier, with the rows that the audit fits on and those that it holds out.
 
-    `logits` takes the columns' coordinates. `predictions` are for the rows `scored`: all of them
-    if the classifier is the user's, and only those held out if the audit had to train it.
+    `logits` takes the columns' coordinates. The rows `scored` are all of them if the classifier is
+    the user's, and only those held out if the audit must train it, which it does only when asked.
     """
 
     def __init__(
@@ -31,17 +31,40 @@ class Subject:
         self.is_callable = model is not None
         self.is_users = model is not None or rows.predictions is not None
         self.fitted, self.held = rows.split(self.seed)
-        self.train, self.test = self._data(self.fitted), self._data(self.held)
         self.scored = np.arange(len(rows)) if self.is_users else self.held
         if model is not None:
             self.logits = self._adapted(model, order, notes)
-        else:  # predictions cannot be mixed, so a head learns to imitate them
-            targets = rows.predictions if rows.predictions is not None else rows.labels
-            self.logits = self.head_for(targets, decay=_DECAY)
-        is_given = rows.predictions is not None
-        self.predictions: Any = rows.predictions if is_given else self.predict(self.scored)
-        self.hits: Any = self.predictions == rows.labels[self.scored]
-        self.accuracy = Estimate.share(self.hits, rows.labels[self.scored])
+
+    @cached_property
+    def logits(self) -> models.Logits:
+        """With no model, a head for the labels, or one that imitates the user's predictions."""
+        given = self.rows.predictions
+        return self.head_for(self.rows.labels if given is None else given, decay=_DECAY)
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        """The class given to each scored row."""
+        return self.predict(self.scored) if self.rows.predictions is None else self.rows.predictions
+
+    @property
+    def hits(self) -> np.ndarray:
+        """Whether each is right."""
+        return self.predictions == self.rows.labels[self.scored]
+
+    @property
+    def accuracy(self) -> Estimate:
+        """With each class counting equally."""
+        return Estimate.share(self.hits, self.rows.labels[self.scored])
+
+    @cached_property
+    def train(self) -> Dataset:
+        """The rows to fit."""
+        return self._data(self.fitted)
+
+    @cached_property
+    def test(self) -> Dataset:
+        """The rows held out."""
+        return self._data(self.held)
 
     @cached_property
     def heads(self) -> QuickHeads:
@@ -66,7 +89,7 @@ class Subject:
 
     def _adapted(self, model: Any, order: Any, notes: list[str]) -> models.Logits:
         columns = self.rows.columns
-        sample = columns.for_model(self.train.features[:500])
+        sample = columns.for_model(columns.coordinates(self.fitted[:500]))
         sample = sample.to(columns.dtype) if isinstance(sample, Tensor) else sample
         names = self.rows.source.columns
         adapted = models.adapt(model, sample, self.rows.classes, order, names, notes)
