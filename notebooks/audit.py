@@ -25,6 +25,7 @@
 #
 # To get this page for your own table, arrays or folder of pictures, run the line below. It also
 # leaves the report in the current folder, as `mine-audit.html` and `mine-audit.json`.
+# For a column whose name looks like a number, such as 007, write `-r` in place of `-p`.
 # [Your files](../book/files.md) says what can be read, and
 # [the command line](../book/command_line.md) can stop a release.
 #
@@ -33,6 +34,7 @@
 # ```
 
 # %% tags=["parameters", "hide-input"]
+budget = "book"  # or quick, which computes a small benchmark in minutes
 data = None  # a table, a file of arrays or a folder of pictures; None takes the digits
 label = None  # the column of labels
 group = None  # a column of groups, such as the site or the background
@@ -92,6 +94,9 @@ rules |= dict(columns=names, ignore=names, standardise=parameters.RULES["recompu
 chapter = report.Chapter(
     "audit",
     rules=rules,
+    budgets=dict(sizes=([200, 400, 800, 1500], [400, 1500])),
+    minutes=(20, 2),
+    budget=budget,
     data=data,
     **reading,
     backbone=backbone,
@@ -102,11 +107,34 @@ chapter = report.Chapter(
     recompute=recompute,
 )
 # A device is meant for the audit below. The benchmark needs data, so it runs only if asked.
-chapter.is_fresh = parameters.RULES["recompute"]("recompute", recompute) and not data
+is_asked = parameters.RULES["recompute"]("recompute", recompute) and not data
+chapter.is_fresh = is_asked or chapter.budget == "quick"
+retyped = {name: x for name, x in reading.items() if type(x) in (int, float)}
 reading = {name: getattr(chapter, name) for name in reading}
 reading = {name: value for name, value in reading.items() if value is not None}
 if reading and not chapter.data:
     raise ValueError(f"Give a file as data too, or leave out {', '.join(reading)}.")
+
+
+def load(**options):
+    """The user's rows. papermill's -p makes 7 of the name 007, which must not pass unseen."""
+    advice = " ".join(
+        f"papermill read {name} as the number {value}. To keep a name such as 007 or 1.50 "
+        f"as it is, write -r {name} NAME in place of -p."
+        for name, value in retyped.items()
+    )
+    try:
+        rows = ldsb.load_features(chapter.data, **reading, **options)
+    except ValueError as error:
+        raise ValueError(f"{error} {advice}".strip()) from error
+    numbers = pd.to_numeric(pd.Series(rows.columns), errors="coerce")
+    twins = numbers.isin(retyped.values()) & (chapter.columns is None)
+    if twins.any():
+        raise ValueError(
+            f"The column {rows.columns[twins.argmax()]!r} may be meant. {advice}"
+        )
+    return rows
+
 
 # %% [markdown]
 # ## A shortcut, found and seen
@@ -140,8 +168,7 @@ def trained(rows):
 
 options = dict(seed=chapter.seed, device=chapter.device)
 if chapter.data:
-    reading |= dict(raw=True, backbone=chapter.backbone, device=chapter.device)
-    rows, model = ldsb.load_features(chapter.data, **reading), None
+    rows, model = load(raw=True, backbone=chapter.backbone, device=chapter.device), None
     if chapter.standardise and isinstance(rows.features, np.ndarray):
         rows = replace(rows, features=StandardScaler().fit_transform(rows.features))
 else:
@@ -183,12 +210,13 @@ if chapter.data or chapter.save:
 # learnt elsewhere; and for sentences, it first tries any word that is in most rows of one class.
 #
 # **Then it judges the model**, against a linear classifier for which every pair of class and cue
-# counts equally, and which therefore does without the cue. All three of these must hold, the first
-# two by at least ten points and at the 1% level.
+# counts equally, and which therefore does without the cue. All three of these must hold.
 #
-# 1. The model does worse on the exceptions than on other rows of their classes. A model that is
-#   poor everywhere fails this.
-# 2. The classifier without the cue does better on them, by a sign test.
+# 1. The model does ten points worse on the exceptions than on other rows of their classes, at the
+#   2.5% level. A model that is poor everywhere fails this.
+# 2. The classifier without the cue does five points better on them. A guess whose clusters touch
+#   picks rows partly for being hard, so it must also pass a sign test at the 5% level. A word, a
+#   group or a column of two values need not.
 # 3. That classifier tells the exceptions from the class that the model takes them for. If their
 #   labels are simply wrong, nothing can.
 #
@@ -231,15 +259,17 @@ if chapter.data or chapter.save:
 # We can only score the audit where we know the answer, so we plant marks in real data. Each source
 # gives every row twice, plain and marked.
 #
-# - **Photographs** from CIFAR-10 and Imagenette get a red frame or a watermark, at 64 pixels, and
-#   go through a ResNet-18.
-# - **Sayings** from the topics of Debian's `fortunes` package get a word in front, and go through
-#   all-MiniLM-L6-v2.
-# - **Tables** get a column of zeros and ones. They are the digits, and the Image Segmentation data
-#   of the University of Massachusetts' Vision Group, as the `river` package ships it.
+# - **Photographs** from CIFAR-10, Imagenette, Tiny ImageNet and Waterbirds' test set get a red
+#   frame, a watermark or a logo, or lose their colour. They go through a ResNet-18 at 64 pixels.
+# - **Sentences** get a word at one end, and go through all-MiniLM-L6-v2. They are sayings from the
+#   topics of Debian's `fortunes` package, and definitions from Princeton's WordNet.
+# - **Tables** get a column of zeros and ones. They are the digits and, as the `river` package ships
+#   them, the Image Segmentation data of the University of Massachusetts' Vision Group, UCI's
+#   Website Phishing data, and Elisseeff and Weston's yeast genes.
 #
-# To run this again you need [the image sets](../book/data.md), `apt install fortunes` and
-# `pip install ".[text]" river "cleanlab[datalab]"`.
+# To run this again you need [the image sets](../book/data.md), `apt install fortunes wordnet-base`
+# and `pip install ".[text]" river "cleanlab[datalab]"`. The quick budget takes only the digits and
+# Tiny ImageNet, and leaves out cleanlab.
 
 
 # %% tags=["hide-input"]
@@ -379,7 +409,8 @@ SOURCES = {  # each gives the plain rows by class and then the marked, the sizes
     "yeast": lambda: river("Yeast", 103, ["Class1", "Class2"]),
     "spelt digits": spelt_digits,
 }
-TUNING, REPORTED = list(SOURCES)[:9], list(SOURCES)[9:16]
+TUNING = chapter.pick(list(SOURCES)[:9], quick=["digits"])
+REPORTED = chapter.pick(list(SOURCES)[9:16], quick=["Tiny ImageNet, logo"])
 source = functools.cache(lambda name: SOURCES[name]())
 
 # %% [markdown]
@@ -387,8 +418,12 @@ source = functools.cache(lambda name: SOURCES[name]())
 # Unless it keeps many classes, each half becomes one class. The model is a logistic regression,
 # and the audit gets its held-out predictions and nothing about the mark. A twin of the model learns
 # from the same rows marked at random. The model has *learnt* the mark if the twin beats it by ten
-# points on the true exceptions. We chose the audit's constants on the first four sources, and on
-# Waterbirds. We report on the other five, which played no part in that.
+# points on the true exceptions.
+#
+# **How the halves came about.** The first nine sources are for tuning. We first chose the audit's
+# constants on four of them and on Waterbirds' validation pictures, and tested on the other five.
+# The audit fell well short there, so we revised it with all nine in view. We had fixed seven new
+# sources before that revision, and ran them only once it was done. Those are the ones reported.
 
 # %%
 PLANTED = {
@@ -446,9 +481,12 @@ def case(name, n, agreement, wrong=0, rare=False, many=False, twin=False):
     return replace(given, predictions=scores.argmax(1)), scores, ~agrees, truth
 
 
-def audited(rows, seed, device):
-    # The finding needs no trained head, so one step will do.
-    return ldsb.audit(rows, seed=seed, steps=1, device=device)
+def audited(rows, exceptions, seed, device):
+    """The finding, the rows that it names, and how they fare without the cue."""
+    found = ldsb.audit(rows, seed=seed, device=device)
+    named, true = len(found.exceptions), exceptions[found.exceptions].sum()
+    without = found.evidence.get("accuracy_without")
+    return dict(finding=found.finding, named=named, true=true, without=without)
 
 
 def cases(sources, n):
@@ -461,16 +499,14 @@ def cases(sources, n):
 
 def benchmark(sources, n, device):
     for about, rows, _, exceptions in cases(sources, n):
-        found = audited(rows, 0, device)
-        named, true = len(found.exceptions), exceptions[found.exceptions].sum()
-        yield about | dict(finding=found.finding, named=named, true=true)
+        yield about | audited(rows, exceptions, 0, device)
 
 
 outcomes = chapter.study(
     benchmark,
     sources=TUNING + REPORTED,
     n=1500,
-    miniature=dict(sources=["spelt digits"], n=400),
+    miniature=dict(sources=["spelt digits", "digits"], n=500),
 )
 
 # %% tags=["hide-input"]
@@ -524,6 +560,7 @@ report.show(
     ),
     report.Claim(
         source="The audit",
+        kind="ours",
         statement="From 1,500 rows, it finds a shortcut without being told the cue, "
         "and leaves a sound model alone.",
         published="a general method is said to be missing (Section 1); no numbers",
@@ -555,23 +592,23 @@ report.show(
 # %%
 def detection(sources, sizes, agreements, device):
     for name, n, agreement in itertools.product(sources, sizes, agreements):
-        rows, _, _, truth = case(name, n, agreement)
-        finding = audited(rows, 0, device).finding
-        yield dict(source=name, agreement=agreement, finding=finding) | truth
+        rows, _, exceptions, truth = case(name, n, agreement)
+        about = dict(source=name, agreement=agreement) | truth
+        yield about | audited(rows, exceptions, 0, device)
 
 
 def reseeding(sources, n, every, seeds, device):
-    for about, rows, _, _ in itertools.islice(cases(sources, n), 0, None, every):
+    for about, rows, _, exceptions in list(cases(sources, n))[::every]:
         for seed in seeds:
-            yield about | dict(seed=seed, finding=audited(rows, seed, device).finding)
+            yield about | dict(seed=seed) | audited(rows, exceptions, seed, device)
 
 
 curve = chapter.study(
     detection,
     sources=REPORTED,
-    sizes=[200, 400, 800, 1500],
-    agreements=[0.5, 0.8, 0.9, 0.95, 0.98],
-    miniature=dict(sources=["digits"], sizes=[200, 600], agreements=[0.95]),
+    sizes=chapter.sizes,
+    agreements=chapter.pick([0.5, 0.8, 0.9, 0.95, 0.98], quick=[0.5, 0.9, 0.95]),
+    miniature=dict(sources=["digits"], sizes=[200, 500], agreements=[0.5, 0.95]),
 )
 repeats = chapter.study(
     reseeding,
@@ -579,7 +616,7 @@ repeats = chapter.study(
     n=1500,
     every=5,
     seeds=range(10),
-    miniature=dict(sources=["digits"], n=300, every=12, seeds=[0, 1]),
+    miniature=dict(sources=["digits"], n=500, every=4, seeds=[0, 1]),
 )
 
 # %% tags=["hide-input"]
@@ -599,7 +636,7 @@ report.show(
         hue="mark",
         labels=("rows", "sources flagged"),
         percent="y",
-        alt="The share of the five sources that are flagged, against the rows, for "
+        alt="The share of the reported sources that are flagged, against the rows, for "
         "each agreement of the mark with the class.",
     ),
     f"""The figure counts every mark, learnt or not. Of the {len(missed)} learnt marks
@@ -608,6 +645,7 @@ report.show(
     least nine times.""",
     report.Claim(
         source="The audit",
+        kind="ours",
         statement="The finding seldom depends on the seed.",
         published="no numbers",
         ours=f"{tally(same == 10)} cases agree on all ten seeds, and the worst on "
@@ -641,33 +679,36 @@ def datalab(sources, n, installed, device):
                 )
             about["alarm"] = lab.issues.is_underperforming_group_issue.any()
             about["relabelled"] = lab.issues.is_label_issue[exceptions].sum()
-        yield about | dict(exceptions=exceptions.sum())
+        yield about | dict(exceptions=exceptions.sum(), confidence=scores.max(1).mean())
 
 
 rival = chapter.study(
     datalab,
     sources=REPORTED,
     n=1500,
-    installed=True,
-    miniature=dict(sources=["digits"], n=200, installed=False),
+    installed=chapter.pick(True, quick=False),
+    miniature=dict(sources=["digits"], n=500, installed=False),
 )
 
 # %% tags=["hide-input"]
-theirs = rival[rival.planted & (rival.harm >= 0.1)]
-clean = theirs[theirs.kind != "95%, and 5% wrong labels"]
-report.show(
-    report.grid(
-        ["", "Learnt marks flagged", "Sound cases flagged"],
-        [
-            ["The audit", tally(learnt.alarm), tally(sound.alarm)],
-            ["Datalab", tally(theirs.alarm), tally(rival.alarm[~rival.planted])],
-        ],
-    ),
-    f"""Where we had changed no label, Datalab listed
-    {clean.relabelled.sum() / clean.exceptions.sum():.0%} of the true exceptions as label
-    issues. To drop or relabel those rows would remove the evidence against the
-    shortcut.""",
-)
+if "alarm" in rival:
+    theirs = rival[rival.planted & (rival.harm >= 0.1)]
+    clean = theirs[theirs.kind != "95%, and 5% wrong labels"]
+    report.show(
+        report.grid(
+            ["", "Learnt marks flagged", "Sound cases flagged"],
+            [
+                ["The audit", tally(learnt.alarm), tally(sound.alarm)],
+                ["Datalab", tally(theirs.alarm), tally(rival.alarm[~rival.planted])],
+            ],
+        ),
+        f"""Where we had changed no label, Datalab listed
+        {clean.relabelled.sum() / clean.exceptions.sum():.0%} of the true exceptions as
+        label issues. To drop or relabel those rows would remove the evidence against
+        the shortcut.""",
+    )
+else:
+    report.show("The quick budget does not run Datalab.")
 
 # %% [markdown]
 # ## What it cannot find
@@ -676,8 +717,9 @@ report.show(
 #   guess then stays with the classes. Name the cue with `groups` or `edited`.
 # - **A cue with nothing linear to replace it.** The classifier that does without the cue is linear,
 #   so give the audit features, such as a backbone's, in which the class can be read that way.
-# - **A cue that agrees with the class in under 70% of the rows**, unless the model follows it so
-#   far that it does worse overall than the classifier without it.
+# - **A cue that agrees with the class in under 70% of the rows**, or 85% if its clusters are
+#   blurred, unless the model follows it so far that it does worse overall than the classifier
+#   without it. Below that, it looks like a class that is made of several kinds of thing.
 #
 # Once you have seen a shortcut, [the repair](repair.ipynb) tries to do without it.
 #
