@@ -86,8 +86,8 @@ def names(name, value):
     return [part.strip(" '\"") for part in str(value).strip("[]").split(",")]
 
 
-reading = dict(label=label, group=group, predictions=predictions, text=text)
-reading |= dict(metadata=metadata, columns=columns, ignore=ignore, sheet=sheet)
+ROLES = dict(label=label, group=group, predictions=predictions, text=text)
+reading = ROLES | dict(metadata=metadata, columns=columns, ignore=ignore, sheet=sheet)
 reading |= dict(encoding=encoding, separator=separator, decimal=decimal)
 rules = dict.fromkeys(["data", "save", "backbone", *reading], parameters.text)
 rules |= dict(columns=names, ignore=names, standardise=parameters.RULES["recompute"])
@@ -128,7 +128,7 @@ def load(**options):
     except ValueError as error:
         raise ValueError(f"{error} {advice}".strip()) from error
     numbers = pd.to_numeric(pd.Series(rows.columns), errors="coerce")
-    twins = numbers.isin(retyped.values()) & (chapter.columns is None)
+    twins = numbers.isin([retyped[role] for role in ROLES if role in retyped])
     if twins.any():
         raise ValueError(
             f"The column {rows.columns[twins.argmax()]!r} may be meant. {advice}"

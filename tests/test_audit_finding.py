@@ -1,6 +1,7 @@
 """The finding tells a shortcut from a sound model, and shows it."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import ldsb_lib as ldsb
 from ldsb_lib import copies, cues
-from ldsb_lib.auditing import Audit
+from ldsb_lib.auditing import Audit, definition
 from ldsb_lib.ridge import Ridge
 from ldsb_lib.userfiles.loading import Features
 
@@ -364,6 +365,38 @@ def test_a_weak_and_honest_sign_is_no_shortcut():
     odds = 1.4 * x[:, 0] + x[:, 1]
     y = (odds + random.logistic(size=3000) > 0).astype(int)
     assert "no worse overall" in examine(x, y, (odds > 0).astype(int)).doubt
+
+
+def test_a_crisp_cue_needs_no_sign_test_unless_it_is_to_be_repaired():
+    x, y, cue = planted(agreement=0.97, core=6)
+    predictions = y.copy()
+    predictions[np.flatnonzero(cue != y)[:4]] ^= 1  # four wins are one in 16 by a sign test
+    assert not examine(x, y, predictions).doubt
+    assert "not clearly better" in examine(x, y, predictions, None, (), cues.TO_REPAIR).doubt
+
+
+def test_the_verdict_waits_until_it_is_read_and_is_of_the_rows_as_they_were(monkeypatch):
+    x, y, _ = planted(300)
+    expected, calls, judge = str(audit(x, y)), [], definition.judge
+    monkeypatch.setattr(definition, "judge", lambda subject: calls.append(1) or judge(subject))
+    result = audit(given := x.copy(), labels := y.copy())
+    assert f"Finding: {result.finding}." in expected
+    assert not calls
+    given[:], labels[:] = 0, 0
+    assert str(pickle.loads(pickle.dumps(result))) == str(result) == expected
+    assert calls == [1]
+    audit(x, y, model=leaning)  # a model may go on training, so it is judged at once
+    assert calls == [1, 1]
+
+
+def test_large_float32_rows_give_the_scores_of_float64():
+    x, y, _ = planted(2100)
+    x = np.c_[x, x[:, :1], np.random.default_rng(1).normal(size=(2100, 1020))].astype("float32")
+    low, high = (Ridge(each, np.random.RandomState(0)) for each in (x, x.astype(float)))
+    targets = np.eye(2)[y]
+    assert low.rows.dtype == np.float32
+    assert low.best_penalty(targets) == pytest.approx(penalty := high.best_penalty(targets), 1e-3)
+    assert low.scores(targets, penalty) == pytest.approx(high.scores(targets, penalty), abs=1e-3)
 
 
 @pytest.mark.parametrize("classes", [35, 100])

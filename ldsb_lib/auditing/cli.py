@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ldsb_lib._support import cache
 from ldsb_lib.auditing import audit
+from ldsb_lib.auditing.wording import HEADLINES
 from ldsb_lib.userfiles.loading import load_features
 
-_FINDINGS = ("shortcut", "single-column", "none-found", "too-few-rows")
 # Each of these flags is the keyword of load_features with the same name.
 _ROLES = {
     "label": "the column of labels (default: the one called label, labels, class, target or y)",
@@ -86,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
         add(f"--{name}", metavar=name[0].upper(), help=meaning)
     add("--report", metavar="OUT.html", type=_ending(".html", ".htm"), help="write the report")
     add("--json", metavar="OUT.json", type=_ending(".json"), help="write the result as JSON")
-    failing = f"exit with 1 on any of these, parted by commas: {', '.join(_FINDINGS)}"
+    failing = f"exit with 1 on any of these, parted by commas: {', '.join(HEADLINES)}"
     add("--fail-on", metavar="FINDINGS", type=_findings, action="extend", default=[], help=failing)
     add = command.add_argument_group("if the file needs it").add_argument
     for name, meaning in _READING.items():
@@ -108,6 +108,6 @@ def _ending(*suffixes: str) -> Callable[[str], str]:
 
 def _findings(listed: str) -> list[str]:
     names = [name.strip() for name in listed.split(",")]
-    if unknown := [name for name in names if name not in _FINDINGS]:
-        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(_FINDINGS)}")
+    if unknown := [name for name in names if name not in HEADLINES]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(HEADLINES)}")
     return names

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,34 +25,19 @@ _ALTERNATIVE = 0.8  # the share of the model's skill that a head on P⊥ must re
 _MOST_CHANGE = 0.05
 _HARDER = {"regime": "standard", "rate": 0.1}  # slower to collapse, and quicker on rough signals
 _BY_HEART = 0.15  # a head this much better on its own rows is memorising them, not improving
+_CLOSE = (
+    "It is a close call {}: another seed may give another verdict, and more rows would help to "
+    "settle it."
+)
 
-
-@dataclass
-class Record:
-    """What the tests write down, under the names that `Audit` gives them."""
-
-    basis: np.ndarray
-    verdict: str = "uninformative"
-    setting: dict[str, Any] = field(default_factory=dict)
-    measures: dict[str, Estimate] = field(default_factory=dict)
-    controls: dict[str, Estimate] = field(default_factory=dict)
-    changes: dict[int, Estimate] = field(default_factory=dict)
-    mistake_diversity: float | None = None
-    directions: list[dict[str, Any]] = field(default_factory=list)
-    groups: list[dict[str, Any]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def close_call(self, question: str) -> None:
-        """Note that an interval spans its threshold."""
-        self.notes.append(
-            f"It is a close call {question}: another seed may give another verdict, and more rows "
-            "would help to settle it."
-        )
+Record = SimpleNamespace
+"""What the tests write down, under the names that `Audit` gives them."""
 
 
 def judge(subject: Subject) -> Record:
     """Test whether the subject reads a small subspace while the rest would do as well."""
-    record, second = Record(basis=np.zeros((subject.test.features.shape[1], 0))), None
+    record = Record(verdict="uninformative", setting={}, measures={}, controls={}, notes=[])
+    record.basis, second = np.zeros((subject.test.features.shape[1], 0)), None
     if _is_skilled(subject, record):
         subspace, is_small = _find_subspace(subject, record)
         _measure_mixing(subject, subspace, record)
@@ -87,7 +72,7 @@ def _is_skilled(subject: Subject, record: Record) -> bool:
                 "single output must be positive for the second class only."
             )
     if (accuracy.low < least) if is_skilled else (accuracy.value > least):
-        record.close_call("whether the model beats chance")
+        record.notes.append(_CLOSE.format("whether the model beats chance"))
     return is_skilled
 
 
@@ -122,7 +107,7 @@ def _find_subspace(subject: Subject, record: Record) -> tuple[Subspace, bool]:
     record.setting |= {"limit": limit, "tolerance": tolerance, "method": method}
     least = min(change for rank, change in best.changes.items() if rank <= limit)
     if least.low < tolerance < least.high:
-        record.close_call("whether a small subspace suffices")
+        record.notes.append(_CLOSE.format("whether a small subspace suffices"))
     if not best.suffices and best.subspace.rank < limit:
         record.notes.append(
             f"The search stopped at rank {best.subspace.rank}, short of its limit of {limit}: the "
@@ -164,14 +149,14 @@ def _test_remainder(
         Dataset(numbers(subspace.remove(data.features)), data.labels)
         for data in (subject.train, subject.test)
     )
-    heads = QuickHeads(train.features, subject.recipe, subject.heads.squares)
+    heads = subject.heads_for(train.features, squares=subject.heads.squares)
     head = heads.best(train.labels, test)
     if is_decisive and balanced_accuracy(head, test) < needed:
         head = _try_harder(head, heads, train, test, needed)
     predictions, chance = logits_of(head, test.features).argmax(1), 1 / len(subject.rows.classes)
     accuracy = record.measures["perp_accuracy"] = _score(predictions, subject)
     if is_decisive and accuracy.low < needed < accuracy.high:
-        record.close_call("whether P⊥ holds an alternative")
+        record.notes.append(_CLOSE.format("whether P⊥ holds an alternative"))
     is_real = _beats_chance(predictions == test.labels, test.labels, chance)
     return predictions, accuracy.value >= needed and is_real
 
@@ -181,7 +166,7 @@ def _try_harder(head: Any, heads: QuickHeads, train: Dataset, test: Dataset, nee
     if balanced_accuracy(head, train) > balanced_accuracy(head, test) + _BY_HEART:
         return head
     for times in (1, 4, 16):
-        stronger = heads.fit(train.labels, steps=times * heads.recipe.run.steps, **_HARDER)
+        stronger = heads.fit(train.labels, steps=times * heads.run.steps, **_HARDER)
         before, after = (balanced_accuracy(each, test) for each in (head, stronger))
         head = stronger if after > before else head
         if after >= needed or after < before + 1 / len(test) ** 0.5:  # two standard errors
@@ -204,7 +189,7 @@ def _explain(subject: Subject, subspace: Subspace, second: Tensor, record: Recor
         columns.for_heads(subspace.project(z)) if isinstance(columns, Ranks) else z @ subspace.basis
         for z in (subject.train.features, subject.test.features)
     )
-    guesses = QuickHeads(train, subject.recipe).fit(fitted)(test).argmax(1)
+    guesses = subject.heads_for(train).fit(fitted)(test).argmax(1)
     record.measures["group_from_p"] = Estimate.share(guesses == truth, truth)
     # The control guesses, for each class, the group of which that class makes up the most.
     counts = np.zeros((len(subject.rows.classes), groups.max() + 1))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,15 +27,8 @@ _NEAR_COPY = 0.98  # the rank correlation from which two columns count as one
 _MOST_ROWS = 10_000  # that the search for a single column looks at
 
 
-@dataclass
-class Finding:
-    """What was found, under the names that `Audit` gives it."""
-
-    finding: str
-    evidence: dict[str, Any]
-    exceptions: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
-    suspects: list[str] = field(default_factory=list)
-    examples: list[dict[str, Any]] = field(default_factory=list)
+Finding = dict[str, Any]
+"""What was found, under the names that `Audit` gives it."""
 
 
 def find(subject: Subject) -> Finding:
@@ -44,18 +36,18 @@ def find(subject: Subject) -> Finding:
     rows = subject.rows
     tests = [] if rows.edited is None else [_test_edit(subject)]
     if not np.isfinite(ridge.units(rows.columns.x)).any():  # nothing varies, so nothing is a cue
-        return (tests or [_nothing(is_enough=len(rows) >= ENOUGH_ROWS)])[0]
+        return (tests or [_nothing({"source": "guess"}, len(rows) >= ENOUGH_ROWS)])[0]
     regression = ridge.Ridge(rows.columns.x[rows.distinct], np.random.RandomState(subject.seed))
     if rows.groups is not None:
         tests.append(_test_cue(subject, regression, rows.groups))
-    if not any(test.finding == "shortcut" for test in tests):
+    if not any(test["finding"] == "shortcut" for test in tests):
         tests.append(_test_cue(subject, regression, None))
-    best = next((test for test in tests if test.finding == "shortcut"), tests[0])
+    best = next((test for test in tests if test["finding"] == "shortcut"), tests[0])
 
     with warnings.catch_warnings(action="ignore"):  # of classes that are small for their folds
         lone = _test_columns(subject)
     # A column can be both. It is a shortcut if the other columns come near to making up for it.
-    if lone and (best.finding != "shortcut" or lone.evidence["skill_left"] < 2 / 3):
+    if lone and (best["finding"] != "shortcut" or lone["evidence"]["skill_left"] < 2 / 3):
         return lone
     return best
 
@@ -71,31 +63,24 @@ def _test_cue(subject: Subject, regression: ridge.Ridge, groups: np.ndarray | No
         cue = cues.examine(regression, labels, predictions, groups[kept])
     if groups is None and cue.doubt:
         minority = len(kept) - np.bincount(labels).max()
-        return _nothing(is_enough=min(len(kept), 10 * minority) >= ENOUGH_ROWS)
+        return _nothing({"source": "guess"}, min(len(kept), 10 * minority) >= ENOUGH_ROWS)
 
     (exceptions,) = np.nonzero(np.isin(rows.originals, kept[cue.exceptions]))
-    evidence: dict[str, Any] = {
-        "source": "guess" if groups is None else "groups",
-        "doubt": cue.doubt,
-    }
+    evidence = {"source": "guess" if groups is None else "groups", "doubt": cue.doubt}
     if not np.isnan(cue.accuracy):
-        evidence |= {
-            "accuracy": cue.accuracy,
-            "typical_accuracy": cue.typical_accuracy,
-            "accuracy_without": cue.accuracy_without,
-        }
+        evidence |= {name: value for name, value in vars(cue).items() if "accuracy" in name}
     if cue.doubt:
         is_cleared = cue.accuracy > cue.typical_accuracy - cues.HARM
         is_untested = cue.attribute.max() == ridge.cells_of(labels, cue.attribute).max()
         is_thin = len(exceptions) < _ENOUGH_EXCEPTIONS and (is_untested or len(exceptions) > 0)
         is_enough = is_cleared or (len(kept) >= _ENOUGH_NAMED and not is_thin)
-        return Finding("none-found" if is_enough else "too-few-rows", evidence, exceptions)
+        return _nothing(evidence, is_enough) | {"exceptions": exceptions}
     shown = kept[cue.exceptions]
     if predictions is not None:  # those that the model gets wrong come first
         shown = shown[np.argsort((predictions == labels)[cue.exceptions], kind="stable")]
     typical = np.delete(kept, cue.exceptions)
-    names, marks, examples = meaning.show_cue(rows, kept, cue.attribute, shown, typical)
-    return Finding("shortcut", evidence | {"words": marks}, exceptions, names or marks, examples)
+    seen = meaning.show_cue(rows, kept, cue.attribute, shown, typical, evidence)
+    return {"finding": "shortcut", "exceptions": exceptions, **seen}
 
 
 def _test_edit(subject: Subject) -> Finding:
@@ -114,10 +99,9 @@ def _test_edit(subject: Subject) -> Finding:
     by_class = losses.groupby(rows.labels[changed]).mean()  # so that a rare class counts too
     is_harmed = max(losses.mean(), by_class.mean()) >= _EDIT_HARM and len(spoilt) >= 3 * len(mended)
     if not (is_harmed and cues.beats(before, after)):
-        return Finding("none-found" if len(changed) >= _ENOUGH_NAMED else "too-few-rows", evidence)
-    pairs = np.r_[changed, n + changed]
-    names, marks, examples = meaning.show_cue(rows, pairs, None, n + spoilt, spoilt)
-    return Finding("shortcut", evidence | {"words": marks}, spoilt, names or marks, examples)
+        return _nothing(evidence, len(changed) >= _ENOUGH_NAMED)
+    seen = meaning.show_cue(rows, np.r_[changed, n + changed], None, n + spoilt, spoilt, evidence)
+    return {"finding": "shortcut", "exceptions": spoilt, **seen}
 
 
 def _test_columns(subject: Subject) -> Finding | None:
@@ -159,7 +143,8 @@ def _test_columns(subject: Subject) -> Finding | None:
             return None
     examples = meaning.contrasts(rows, kept[~alone], kept[alone], [column])
     names = [rows.source.columns[each] for each in leaks]
-    return Finding("single-column", evidence, np.sort(kept[~alone]), names, examples)
+    seen = {"evidence": evidence, "suspects": names, "examples": examples}
+    return {"finding": "single-column", "exceptions": np.sort(kept[~alone]), **seen}
 
 
 def _label_copies(z: np.ndarray, labels: np.ndarray) -> list[int]:
@@ -226,5 +211,6 @@ def _marking_words(subject: Subject) -> list[np.ndarray]:
     return hints
 
 
-def _nothing(*, is_enough: bool) -> Finding:
-    return Finding("none-found" if is_enough else "too-few-rows", {"source": "guess"})
+def _nothing(evidence: dict[str, Any], is_enough: bool) -> Finding:
+    finding = "none-found" if is_enough else "too-few-rows"
+    return {"finding": finding, "evidence": evidence}

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from ldsb_lib import copies, ridge
 from ldsb_lib._support import checks
+from ldsb_lib.auditing import models
 from ldsb_lib.auditing.coordinates import Numbers, Ranks
 from ldsb_lib.userfiles.formats import check_size
 from ldsb_lib.userfiles.loading import Features, numbered, suspect_columns
@@ -63,20 +64,15 @@ def gather(features: Any, labels: Any, model: Any, edited: Any, **given: Any) ->
     )
     edited = None if edited is None else _matched(_read(edited, "edited"), source)
     columns, source = _columns(source, edited, model)
-    indices, classes = indexed(source.labels)
-    groups = None if source.groups is None else indexed(source.groups)[0]
+    indices, kinds = pd.factorize(source.labels)  # in an order that no renaming changes
+    classes = kinds.tolist()
+    groups = None if source.groups is None else pd.factorize(source.groups)[0]
     x = columns.ranks if isinstance(columns, Ranks) else columns.x
     originals = _originals(x[:n], indices, groups)
     notes = _notes(source, columns, originals)
     predictions = None if source.predictions is None else _predicted(source, classes, notes)
     source = replace(source, notes=notes)
     return Rows(source, columns, indices, classes, groups, predictions, originals, edited)
-
-
-def indexed(labels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    """(n,) indices, and what they index in order of first appearance, which no renaming changes."""
-    indices, kinds = pd.factorize(labels)
-    return indices, kinds.tolist()
 
 
 def _read(given: Any, name: str) -> Features:
@@ -162,11 +158,8 @@ def _originals(x: np.ndarray, labels: np.ndarray, groups: np.ndarray | None) -> 
 
 def _notes(source: Features, columns: Numbers | Ranks, originals: np.ndarray) -> list[str]:
     n = len(originals)
-    x, names = columns.x, source.columns
-    if isinstance(columns, Ranks):
-        numbers = columns.frame.select_dtypes(["number", "bool"], "timedelta").dropna(axis=1)
-        x, names = numbers.to_numpy(float), [str(name) for name in numbers.columns]
-    notes = [*source.notes, *suspect_columns(x[:n], source.labels, names)]
+    x = columns.frame if isinstance(columns, Ranks) else columns.x
+    notes = [*source.notes, *suspect_columns(x[:n], source.labels, source.columns)]
     if columns.is_rescaled:
         notes.append(
             f"Column {source.columns[int(columns.units.argmax())]!r} varies over 20 times as "
@@ -183,11 +176,10 @@ def _notes(source: Features, columns: Numbers | Ranks, originals: np.ndarray) ->
 
 def _predicted(source: Features, classes: list[Any], notes: list[str]) -> np.ndarray:
     """Predicted labels, however spelt, as (n,) indices into `classes`. Any others get a note."""
-    indices, said = indexed(checks.as_vector(source.predictions, "predictions", len(source.labels)))
-    spellings = checks.label_key, repr  # the same spelling counts first
-    place = {spell(label): i for spell in spellings for i, label in enumerate(classes)}
-    other = len(classes)
-    found = [place.get(repr(each), place.get(checks.label_key(each), other)) for each in said]
+    given = checks.as_vector(source.predictions, "predictions", len(source.labels))
+    indices, kinds = pd.factorize(given)
+    said, other = kinds.tolist(), len(classes)
+    found = [other if i is None else i for i in models.matched(said, classes)]
     predicted = np.array(found)[indices]
     if not (unknown := [each for each, i in zip(said, found, strict=True) if i == other]):
         return predicted
@@ -207,8 +199,8 @@ def _kinds(values: Any, rows: int, name: str, fewest: int) -> np.ndarray:
     indices, kinds = checks.as_classes(values, rows, name)
     if len(kinds) > ridge.MOST_KINDS:
         raise ValueError(
-            f"{name} take {len(kinds):,} values, and the limit is {ridge.MOST_KINDS:,}. If they are "
-            "measurements, sort them into a few ranges."
+            f"{name} take {len(kinds):,} values, and the limit is {ridge.MOST_KINDS:,}. If they "
+            "are measurements, sort them into a few ranges."
         )
     size, kind = indices.bincount().min(0)
     if size < fewest:

@@ -28,8 +28,9 @@ def show_cue(
     attribute: np.ndarray | None,
     exceptions: np.ndarray,
     typical: np.ndarray,
-) -> tuple[list[str], list[str], list[dict[str, Any]]]:
-    """The columns and the words that mark a cue, and its exceptions beside typical rows.
+    evidence: dict[str, Any],
+) -> dict[str, Any]:
+    """An `Audit`'s fields for what marks a cue, and for its exceptions beside typical rows.
 
     `attribute` is the cue's value in each of the rows `among`, or None if those are rows followed
     by their edits.
@@ -44,8 +45,9 @@ def show_cue(
         is_word = np.array([each.isalnum() for each in vocabulary])
         best_word = scores[is_word].max(initial=0)  # a sign counts only if it beats every word
         marked = [vocabulary[j] for j in _leading(scores * (is_word | (scores > best_word)))]
-    names = [rows.source.columns[j] for j in columns]
-    return names, marked, contrasts(rows, exceptions, typical, columns)
+    names = [rows.source.columns[j] for j in columns] or marked
+    examples = contrasts(rows, exceptions, typical, columns)
+    return {"evidence": evidence | {"words": marked}, "suspects": names, "examples": examples}
 
 
 def _marking(x: np.ndarray, labels: np.ndarray, attribute: np.ndarray | None) -> np.ndarray:
@@ -83,21 +85,17 @@ def contrasts(
     """For the classes with the most exceptions: some of those, and some typical rows."""
     n = len(rows)
     counts = np.bincount(rows.labels[exceptions % n], minlength=len(rows.classes))
-    shown = [
-        c for c in np.argsort(-counts, kind="stable")[:_CLASSES] if counts[c] or not counts.any()
+    shown = np.argsort(-counts, kind="stable")[
+        : min(_CLASSES, np.count_nonzero(counts)) or _CLASSES
     ]
 
     def some(among: np.ndarray, label: int) -> list[dict[str, Any]]:
         chosen = among[rows.labels[among % n] == label][:_EXAMPLES]
         return [_example(rows, row, columns) for row in chosen.tolist()]
 
+    sides = {"exceptions": exceptions, "typical": typical}
     return [
-        {
-            "label": str(rows.classes[c]),
-            "exceptions": some(exceptions, c),
-            "typical": some(typical, c),
-        }
-        for c in shown
+        {"label": str(rows.classes[c])} | {k: some(x, c) for k, x in sides.items()} for c in shown
     ]
 
 

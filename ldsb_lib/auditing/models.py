@@ -79,6 +79,12 @@ def borrowed(model: object) -> Iterator[None]:
         yield
 
 
+def matched(labels: list[Any], known: list[Any]) -> list[int | None]:
+    """Each label's place among the known, where TRUE may be True. Its own spelling counts first."""
+    place = {spell(label): i for spell in (checks.label_key, repr) for i, label in enumerate(known)}
+    return [place.get(repr(label), place.get(checks.label_key(label))) for label in labels]
+
+
 def _is_estimator(model: Any) -> bool:
     """Whether the model follows scikit-learn's conventions, and so names its classes."""
     if isinstance(model, type) or not (callable(model) or hasattr(model, "predict")):
@@ -200,11 +206,9 @@ def _positions(labels: list[Any], order: Any, outputs: int) -> list[int]:
     if order is None:
         order = _sorted(labels) if outputs == len(labels) else range(outputs)
     known = checks.as_vector(order, "classes", outputs).tolist()
-    # The model may have met TRUE as True, or +1 as 1. The same spelling counts first.
-    place = {spell(label): i for spell in (checks.label_key, repr) for i, label in enumerate(known)}
-    found = [place.get(repr(label), place.get(checks.label_key(label), -1)) for label in labels]
+    found: list[Any] = matched(labels, known)
     for i, label in enumerate(labels):
-        if found[i] == -1 or found[i] in found[:i]:
+        if found[i] is None or found[i] in found[:i]:
             raise ValueError(
                 f"The model has no output for the label {label!r}: its {outputs} outputs stand "
                 f"for {known[:20]}. Give each output's label with classes=[...]."

@@ -6,7 +6,6 @@ from typing import Any
 from ldsb_lib._support import checks, devices
 from ldsb_lib._support.jsonable import plain
 from ldsb_lib.auditing import definition, finding, inputs, meaning
-from ldsb_lib.auditing.quick import Recipe
 from ldsb_lib.auditing.result import Audit, deferred
 from ldsb_lib.auditing.subject import Subject
 from ldsb_lib.runs import Run
@@ -46,18 +45,17 @@ def audit(
     run = Run(seed=seed, steps=checks.integer("steps", steps), balanced=True)
     devices.choose(device)
     rows = inputs.gather(features, labels, model, edited, groups=groups, predictions=predictions)
-    notes = list(rows.source.notes)
-    subject = Subject(rows, model, classes, Recipe(run, device, rows.columns.dtype), notes)
+    subject = Subject(rows, model, classes, run, device)
     found, setting = finding.find(subject), _setting(subject)
-    found.evidence = plain(found.evidence)
+    found["evidence"] = plain(found["evidence"])
 
-    def judge() -> dict[str, Any]:
+    def judge() -> Audit:
         record = definition.judge(subject)
-        return vars(record) | {"notes": notes + record.notes, "setting": setting | record.setting}
+        record.notes, record.setting = subject.notes + record.notes, setting | record.setting
+        return Audit(**found, **vars(record))
 
-    if model is None and not rows.source.pictures:  # either might be changed, or gone, by then
-        return deferred(vars(found), judge)
-    return Audit(**vars(found), **judge())
+    # A model or a picture might be changed, or gone, by the time that the verdict is read.
+    return judge() if model is not None or rows.source.pictures else deferred(found, judge)
 
 
 def _setting(subject: Subject) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Quick heads that train alike whatever the features' origin, unit and orientation."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -27,20 +28,12 @@ def principal_axes(rows: Tensor, squares: float = 0) -> Tensor:
 
     Empty is judged against the largest direction, or against `squares` if that is larger.
     """
-    is_wide = len(rows) < rows.shape[1]
-    values, vectors = torch.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    x, is_wide = rows.numpy(), len(rows) < rows.shape[1]
+    # NumPy forms half of a symmetric product, and decomposes it faster than PyTorch does.
+    values, vectors = map(torch.from_numpy, np.linalg.eigh(x @ x.T if is_wide else x.T @ x))
     vectors = vectors[:, values > _ROUNDING * max(values[-1], squares)].flip(1)
     axes = rows.T @ vectors if is_wide else vectors
     return axes / axes.norm(dim=0)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How an audit trains its heads."""
-
-    run: Run
-    device: str
-    dtype: torch.dtype
 
 
 class QuickHeads:
@@ -50,21 +43,23 @@ class QuickHeads:
     rotating the rows leaves those as they were, so it changes nothing in the run.
     """
 
-    def __init__(self, rows: Tensor, recipe: Recipe, squares: float = 0) -> None:
-        self.recipe, self.centre = recipe, rows.mean(0)
+    def __init__(
+        self, rows: Tensor, run: Run, device: str, dtype: torch.dtype, squares: float = 0
+    ) -> None:
+        self.run, self.device, self.centre = run, device, rows.mean(0)
         centred = rows - self.centre
         self.axes = principal_axes(centred, squares)
         scores = centred @ self.axes
         self.squares = float(scores.norm()) ** 2
         self.factors = signs(scores) * (_SQUARED_NORM * len(rows) / (self.squares or 1)) ** 0.5
-        self.scores = scores.mul_(self.factors).to(recipe.dtype)
+        self.scores = scores.mul_(self.factors).to(dtype)
 
     def fit(self, labels: Tensor, **changes: Any) -> Logits:
         """A head for (n,) class indices, as a function of rows in the original coordinates."""
         if not self.squares or len(labels.unique()) == 1:
             return lambda x: x.new_zeros(len(x), 2)
-        run = replace(self.recipe.run, **changes)
-        (head,) = train_stack(Dataset(self.scores, labels), [run], self.recipe.device)
+        run = replace(self.run, **changes)
+        (head,) = train_stack(Dataset(self.scores, labels), [run], self.device)
         head.double().requires_grad_(False)
         head.weights[0] = nn.Parameter((head.weights[0] * self.factors) @ self.axes.T, False)
         return lambda x: head(x - self.centre)

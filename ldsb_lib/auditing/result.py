@@ -3,7 +3,7 @@
 import json
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from ldsb_lib.auditing import page, wording
 from ldsb_lib.auditing.estimate import Estimate
 
 FORMAT = 2
-_SINCE_FORMAT_2 = {"finding", "evidence", "exceptions", "suspects", "examples"}
+_FINDING = {"finding", "evidence", "exceptions", "suspects", "examples"}  # format 1 lacks these
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,7 +46,7 @@ class Audit:
     def __getattr__(self, name: str) -> Any:
         """Reached only for what is missing, as the verdict's fields are in a `deferred` audit."""
         if name in self.__dataclass_fields__ and "_judge" in vars(self):
-            vars(self).update(self._judge())
+            vars(self).update(vars(self._judge()))
             del vars(self)["_judge"]
         return object.__getattribute__(self, name)
 
@@ -91,9 +91,7 @@ class Audit:
             stored = json.loads(Path(path).expanduser().read_bytes())
             if (version := stored["format"]) not in (1, FORMAT):
                 raise ValueError(f"its format is {version}, and this version reads 1 and {FORMAT}")
-            names = {each.name for each in fields(cls)} - (
-                _SINCE_FORMAT_2 if version == 1 else set()
-            )
+            names = cls.__dataclass_fields__.keys() - (_FINDING if version == 1 else set())
             found = {name: stored[name] for name in sorted(names)}
             for name, key in (("measures", str), ("controls", str), ("changes", int)):
                 found[name] = {key(k): Estimate(*value) for k, value in found[name].items()}
@@ -109,8 +107,11 @@ class Audit:
         return audit
 
 
-def deferred(found: dict[str, Any], judge: Callable[[], dict[str, Any]]) -> Audit:
-    """An audit with the finding's fields, which calls `judge` for the rest when one is read."""
-    audit = object.__new__(Audit)
-    vars(audit).update(found, _judge=judge)
+def deferred(found: dict[str, Any], judge: Callable[[], Audit]) -> Audit:
+    """An audit that has the finding's fields, and takes the rest from `judge` when one is read."""
+    audit, unsaid = (
+        object.__new__(Audit),
+        Audit(**found, verdict="", basis=np.zeros(0), setting={}, measures={}),
+    )
+    vars(audit).update({name: vars(unsaid)[name] for name in _FINDING}, _judge=judge)
     return audit

@@ -1,6 +1,6 @@
 """The classifier under audit: the user's model, their predictions, or else a quick head."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from torch import Tensor
 from ldsb_lib.auditing import models
 from ldsb_lib.auditing.estimate import Estimate
 from ldsb_lib.auditing.inputs import Rows
-from ldsb_lib.auditing.quick import QuickHeads, Recipe
+from ldsb_lib.auditing.quick import QuickHeads
 from ldsb_lib.data.dataset import Dataset
 from ldsb_lib.metrics import logits_of
+from ldsb_lib.runs import Run
 
 _DECAY = 1e-3  # a tenth of the paper's steps needs ten times its decay to collapse
 
@@ -24,16 +25,15 @@ class Subject:
     the user's, and only those held out if the audit must train it, which it does only when asked.
     """
 
-    def __init__(
-        self, rows: Rows, model: Any, order: Any, recipe: Recipe, notes: list[str]
-    ) -> None:
-        self.rows, self.recipe, self.seed = rows, recipe, recipe.run.seed
+    def __init__(self, rows: Rows, model: Any, order: Any, run: Run, device: str) -> None:
+        self.rows, self.seed, self.notes = rows, run.seed, list(rows.source.notes)
+        self.heads_for = partial(QuickHeads, run=run, device=device, dtype=rows.columns.dtype)
         self.is_callable = model is not None
         self.is_users = model is not None or rows.predictions is not None
         self.fitted, self.held = rows.split(self.seed)
         self.scored = np.arange(len(rows)) if self.is_users else self.held
         if model is not None:
-            self.logits = self._adapted(model, order, notes)
+            self.logits = self._adapted(model, order)
 
     @cached_property
     def logits(self) -> models.Logits:
@@ -69,7 +69,7 @@ class Subject:
     @cached_property
     def heads(self) -> QuickHeads:
         """Quick heads for the rows to fit."""
-        return QuickHeads(self.rows.columns.for_heads(self.train.features), self.recipe)
+        return self.heads_for(self.rows.columns.for_heads(self.train.features))
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         """The classes that `logits` gives to some rows, which may be edited ones."""
@@ -87,10 +87,10 @@ class Subject:
     def _data(self, rows: np.ndarray) -> Dataset:
         return Dataset(self.rows.columns.coordinates(rows), torch.tensor(self.rows.labels[rows]))
 
-    def _adapted(self, model: Any, order: Any, notes: list[str]) -> models.Logits:
+    def _adapted(self, model: Any, order: Any) -> models.Logits:
         columns = self.rows.columns
         sample = columns.for_model(columns.coordinates(self.fitted[:500]))
         sample = sample.to(columns.dtype) if isinstance(sample, Tensor) else sample
         names = self.rows.source.columns
-        adapted = models.adapt(model, sample, self.rows.classes, order, names, notes)
+        adapted = models.adapt(model, sample, self.rows.classes, order, names, self.notes)
         return lambda z: adapted(columns.for_model(z))

@@ -100,9 +100,7 @@ def load_features(
             names = numbered(x.shape[1])
     except Exception as error:  # the readers of these formats share no base class for errors
         raise ValueError(f"Cannot read {name}. {error}") from error
-    numeric = x.select_dtypes("number").dropna(axis=1) if isinstance(x, pd.DataFrame) else x
-    numeric_names = getattr(numeric, "columns", names)
-    notes += suspect_columns(np.asarray(numeric), kinds["label"], numeric_names)
+    notes += suspect_columns(x, kinds["label"], names)
     notes += [note for role, values in kinds.items() for note in _near_twins(role, values)]
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -115,8 +113,11 @@ def numbered(d: int) -> list[str]:
     return [f"feature {j}" for j in range(d)]
 
 
-def suspect_columns(x: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> list[str]:
-    """A note on the columns of (n, d) features that repeat the label, and on those that count."""
+def suspect_columns(x: Any, labels: np.ndarray, names: Sequence[str]) -> list[str]:
+    """A note on the columns of an array or frame that repeat the label, and on those that count."""
+    if isinstance(x, pd.DataFrame):
+        x = x.select_dtypes(["number", "bool"], "timedelta").dropna(axis=1)
+        x, names = x.to_numpy(float), [str(name) for name in x.columns]
     _, firsts, indices = np.unique(labels, return_index=True, return_inverse=True)
     if len(x) < max(8, 2 * len(firsts)):  # so few rows would match by chance
         return []
