@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jupytext
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +72,27 @@ def test_the_module_is_the_command_too():
     command = [sys.executable, "-m", "ldsb_lib", "audit", "absent.csv"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "absent.csv" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("role", ["label", "group", "predictions"])
+def test_the_chapter_never_takes_another_column_for_one_that_papermill_made_a_number(
+    role, tmp_path
+):
+    chapter = jupytext.read(Path(__file__).parents[1] / "notebooks" / "audit.py")
+    defaults, setup = [cell.source for cell in chapter.cells if cell.cell_type == "code"][:2]
+
+    def columns(names, value):
+        table = pd.DataFrame(
+            {name: [j % 2, 1 - j % 2] for j, name in enumerate(["class", "x", *names])}
+        )
+        table.to_csv(path := tmp_path / "mine.csv", index=False)
+        exec(defaults, scope := {})
+        exec(setup, scope := scope | {"data": str(path), "label": "class", role: value})
+        return scope["load"]().columns
+
+    assert "2024" not in columns(["2024"], 2024)
+    assert "True" not in columns(["True"], True)
+    assert "7" in columns(["007", "7"], "007")
+    for names, value in ((["007"], 7), (["007", "7"], 7), (["1e3"], 1e3), (["1.50", "1.5"], 1.5)):
+        with pytest.raises(ValueError, match=f"write -r {role} NAME"):
+            columns(names, value)

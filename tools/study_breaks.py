@@ -153,6 +153,12 @@ KEPT = Break("P stays in the training rows", "without", ".map(P.remove)", "")
 
 BREAKS = {
     "audit.benchmark": [
+        Break(
+            "the cue is not balanced away",
+            "cues:examine",
+            "labels, cue.attribute)",
+            "labels, labels)",
+        ),
         Break("no mark is planted", "case", "* bool(agreement)", "* 0"),
     ],
     "audit.datalab": [
