@@ -15,8 +15,8 @@
 # against the label: the model fails there, and need not. The audit finds those rows from the class
 # labels alone, says what they cost, and sets them beside typical rows so that you can see the cue.
 # With the book's settings it finds a stain on handwritten digits. Of the marks that we plant in
-# photographs, sentences and tables, it finds nearly all that cost much and misses many that cost
-# little, and one table's own structure raises false alarms.
+# photographs, sentences and tables, it finds most. It falls short of our own targets, chiefly
+# because it can take a table's strongest honest column for a shortcut.
 #
 # ```python
 # import ldsb_lib as ldsb
@@ -515,7 +515,7 @@ outcomes["learnt"] = outcomes.planted & (outcomes.harm >= 0.1)
 halves = [outcomes[outcomes.source.isin(each)] for each in (REPORTED, TUNING)]
 reported = halves[0]
 learnt, sound = reported[reported.learnt], reported[~reported.planted]
-unlearnt = reported[reported.planted & ~reported.learnt]
+unlearnt = outcomes[outcomes.planted & ~outcomes.learnt]
 
 
 def tally(flags):
@@ -543,11 +543,13 @@ report.show(
         ["Case", "Should be flagged", "Flagged", "Flagged in tuning"],
         [[k, "yes" if k in PLANTED else "no", *line(k)] for k in PLANTED | SOUND],
     ),
-    f"""The audit flagged **{tally(learnt.alarm)}** marks that the model had learnt, and
+    f"""On the reported sources the audit flagged **{tally(learnt.alarm)}** marks that the model had learnt, and
     **{tally(sound.alarm)}** sound cases. Where it said `shortcut`,
     {hit.true.sum() / hit.named.sum():.0%} of the rows that it named were true
     exceptions. The table leaves out {len(unlearnt)} planted marks that cost the model
-    under ten points, of which it flagged {unlearnt.alarm.sum()}.""",
+    under ten points. A small source or a
+    rare class leaves {tally(reported.rows < 1500)} cases with under 1,500 rows, and they
+    count all the same.""",
     f"""Missed, by source: {listed(learnt[~learnt.alarm])}.
     False alarms: {listed(sound[sound.alarm])}.""",
     report.grid(
@@ -575,12 +577,15 @@ report.show(
 )
 
 # %% [markdown]
-# We split the marks by their cost only after seeing these results, so that table describes the
-# misses and is no test. A cheap mark is a faint one, which the guess can pass over. It also leaves
-# the classifier without the cue little to win, and a sign test on a few dozen exceptions cannot see
-# a small gain. A false alarm needs real clusters that cut across the classes, as when a class is
-# made of several kinds of thing. The model does fail on the rows that the audit then names, but for
-# no cue of ours.
+# **What limits it.** A mark is missed when it is too faint to split the rows cleanly, so that the
+# guess mixes its exceptions with rows that are merely hard. It is also missed when the features say
+# little of the class without it, since its exceptions then look like wrong labels. Most false
+# alarms are real cues, though not ours. The phishing table has a column that mostly gives the
+# class, and the model does fail where that column misleads. The rows cannot say that it is honest.
+#
+# On the tuning sources we also tried guessing within each class, guessing from other starts and
+# with other penalties, and other classifiers without the cue. None did clearly better. What helped
+# was to ask less of the second test above, and more of a blurred guess.
 #
 # ## How many rows does it take?
 #
