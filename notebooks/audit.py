@@ -543,8 +543,8 @@ report.show(
         ["Case", "Should be flagged", "Flagged", "Flagged in tuning"],
         [[k, "yes" if k in PLANTED else "no", *line(k)] for k in PLANTED | SOUND],
     ),
-    f"""On the reported sources the audit flagged **{tally(learnt.alarm)}** marks that the model had learnt, and
-    **{tally(sound.alarm)}** sound cases. Where it said `shortcut`,
+    f"""On the reported sources the audit flagged **{tally(learnt.alarm)}** marks that
+    the model had learnt, and **{tally(sound.alarm)}** sound cases. Where it said `shortcut`,
     {hit.true.sum() / hit.named.sum():.0%} of the rows that it named were true
     exceptions. The table leaves out {len(unlearnt)} planted marks that cost the model
     under ten points. A small source or a

@@ -149,7 +149,7 @@ def _test_remainder(
         Dataset(numbers(subspace.remove(data.features)), data.labels)
         for data in (subject.train, subject.test)
     )
-    heads = subject.heads_for(train.features, squares=subject.heads.squares)
+    heads = subject.heads_for(train.features, whole=subject.heads)
     head = heads.best(train.labels, test)
     if is_decisive and balanced_accuracy(head, test) < needed:
         head = _try_harder(head, heads, train, test, needed)

@@ -212,5 +212,9 @@ def _marking_words(subject: Subject) -> list[np.ndarray]:
 
 
 def _nothing(evidence: dict[str, Any], is_enough: bool) -> Finding:
-    finding = "none-found" if is_enough else "too-few-rows"
-    return {"finding": finding, "evidence": evidence}
+    nothing = {"exceptions": np.zeros(0, int), "suspects": [], "examples": []}
+    return {
+        "finding": "none-found" if is_enough else "too-few-rows",
+        "evidence": evidence,
+        **nothing,
+    }

@@ -23,15 +23,12 @@ _BEHIND = 0.05  # of balanced accuracy, by which a head may trail a linear probe
 _SQUARED_NORM = 50  # of a row, on average; it suits the rich regime's rate of 1
 
 
-def principal_axes(rows: Tensor, squares: float = 0) -> Tensor:
-    """The (d, r) singular directions of (n, d) rows, largest first, less those that are empty.
-
-    Empty is judged against the largest direction, or against `squares` if that is larger.
-    """
+def principal_axes(rows: Tensor) -> Tensor:
+    """The (d, r) singular directions of (n, d) rows, largest first, less those that are empty."""
     x, is_wide = rows.numpy(), len(rows) < rows.shape[1]
     # NumPy forms half of a symmetric product, and decomposes it faster than PyTorch does.
     values, vectors = map(torch.from_numpy, np.linalg.eigh(x @ x.T if is_wide else x.T @ x))
-    vectors = vectors[:, values > _ROUNDING * max(values[-1], squares)].flip(1)
+    vectors = vectors[:, values > _ROUNDING * values[-1]].flip(1)
     axes = rows.T @ vectors if is_wide else vectors
     return axes / axes.norm(dim=0)
 
@@ -40,17 +37,24 @@ class QuickHeads:
     """Heads for one set of (n, d) float64 rows.
 
     They train on the rows' principal components, divided by one number. Shifting, rescaling or
-    rotating the rows leaves those as they were, so it changes nothing in the run.
+    rotating the rows leaves those as they were, so it changes nothing in the run. Rows that are a
+    projection of another set's, the `whole`, borrow its axes, which saves a decomposition.
     """
 
     def __init__(
-        self, rows: Tensor, run: Run, device: str, dtype: torch.dtype, squares: float = 0
+        self,
+        rows: Tensor,
+        run: Run,
+        device: str,
+        dtype: torch.dtype,
+        whole: "QuickHeads | None" = None,
     ) -> None:
         self.run, self.device, self.centre = run, device, rows.mean(0)
         centred = rows - self.centre
-        self.axes = principal_axes(centred, squares)
+        self.axes = whole.axes if whole else principal_axes(centred)
         scores = centred @ self.axes
-        self.squares = float(scores.norm()) ** 2
+        squares = float(scores.norm()) ** 2
+        self.squares: float = 0 if whole and squares < _ROUNDING * whole.squares else squares
         self.factors = signs(scores) * (_SQUARED_NORM * len(rows) / (self.squares or 1)) ** 0.5
         self.scores = scores.mul_(self.factors).to(dtype)
 

@@ -109,9 +109,6 @@ class Audit:
 
 def deferred(found: dict[str, Any], judge: Callable[[], Audit]) -> Audit:
     """An audit that has the finding's fields, and takes the rest from `judge` when one is read."""
-    audit, unsaid = (
-        object.__new__(Audit),
-        Audit(**found, verdict="", basis=np.zeros(0), setting={}, measures={}),
-    )
-    vars(audit).update({name: vars(unsaid)[name] for name in _FINDING}, _judge=judge)
+    audit = object.__new__(Audit)
+    vars(audit).update(found, _judge=judge)
     return audit
