@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import eigh
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
@@ -56,13 +57,17 @@ class Ridge:
         if np.isinf(scale).all():
             raise ValueError("Every row of the features is the same, so there is nothing to fit.")
         rank = min(*x.shape, _MOST_COMPONENTS)
-        exact = "covariance_eigh" if x.shape[1] <= 2 * len(x) else "full"
-        solver = exact if rank == min(x.shape) else "randomized"
-        pca = PCA(rank, svd_solver=solver, copy=False, random_state=random)
-        dtype = x.dtype if x.dtype == np.float32 and len(x) >= 2 * x.shape[1] > 2048 else float
-        self.centre = x.mean(0, dtype=float).astype(dtype)
-        self.rows = pca.fit_transform((x - self.centre) / scale.astype(dtype))  # (n, rank)
-        self.axes = pca.components_ / scale  # (rank, d)
+        self.centre = x.mean(0, dtype=float)
+        if x.dtype == np.float32 and 1024 < x.shape[1] == rank <= len(x) / 2:
+            z = (x - self.centre.astype(x.dtype)) / scale.astype(x.dtype)
+            axes = eigh(z.T @ z, driver="evd")[1]  # NumPy's, which PCA calls, works in float64
+            self.rows, self.axes = z @ axes, axes.T / scale  # (n, rank) and (rank, d)
+        else:
+            exact = "covariance_eigh" if x.shape[1] <= 2 * len(x) else "full"
+            solver = exact if rank == min(x.shape) else "randomized"
+            pca = PCA(rank, svd_solver=solver, copy=False, random_state=random)
+            self.rows = pca.fit_transform((x - self.centre) / scale)
+            self.axes = pca.components_ / scale
         self.energies = np.square(self.rows).sum(0)
         self._leverages: dict[float, np.ndarray] = {}
         self.order = random.permutation(len(x))  # in which rows are dealt into folds

@@ -45,7 +45,7 @@ def find(subject: Subject) -> Finding:
     best = next((test for test in tests if test["finding"] == "shortcut"), tests[0])
 
     with warnings.catch_warnings(action="ignore"):  # of classes that are small for their folds
-        lone = _test_columns(subject)
+        lone = _test_columns(subject, regression)
     # A column can be both. It is a shortcut if the other columns come near to making up for it.
     if lone and (best["finding"] != "shortcut" or lone["evidence"]["skill_left"] < 2 / 3):
         return lone
@@ -104,7 +104,7 @@ def _test_edit(subject: Subject) -> Finding:
     return {"finding": "shortcut", "exceptions": spoilt, **seen}
 
 
-def _test_columns(subject: Subject) -> Finding | None:
+def _test_columns(subject: Subject, regression: ridge.Ridge) -> Finding | None:
     """The column, if any, on which the model rests and which copies the label or beats the rest."""
     rows, chance = subject.rows, 1 / len(subject.rows.classes)
     if len(rows.source.columns) == 1 or meaning.is_embedding(rows):
@@ -118,7 +118,9 @@ def _test_columns(subject: Subject) -> Finding | None:
     column, alone = (copies[0], is_right) if copies else _best_column(z.numpy(), labels)
     if 2 * (1 - (accuracy := Estimate.share(alone, labels).value)) > 1 - chance:
         return None  # it is too weak to halve anyone's mistakes
-    if accuracy - chance < 2 / 3 * ((overall := subject.accuracy.value) - chance):
+    every = rows.labels[subject.scored if subject.is_users else rows.distinct]
+    hits = subject.hits if subject.is_users else _linear_hits(regression, every)
+    if accuracy - chance < 2 / 3 * ((overall := Estimate.share(hits, every).value) - chance):
         return None  # or to explain the model
 
     leaks = list(dict.fromkeys([column, *copies, *_near_copies(z.numpy(), column)]))
@@ -184,13 +186,16 @@ def _without_column(x: np.ndarray, labels: np.ndarray, seed: int) -> Iterator[np
     """The (n,) held-out hits of a linear classifier, and then of a forest."""
     x = (x - x.mean(0)) / ridge.units(x)
     if x.any():
-        regression = ridge.Ridge(x, np.random.RandomState(seed))
-        penalty = regression.best_penalty(ridge.one_hot(labels))
-        yield ridge.Blend(regression, penalty, labels, labels).predictions == labels
+        yield _linear_hits(ridge.Ridge(x, np.random.RandomState(seed)), labels)
     forest = RandomForestClassifier(
         50, min_samples_leaf=3, class_weight="balanced", oob_score=True, random_state=seed
     )
     yield forest.fit(x, labels).oob_decision_function_.argmax(1) == labels
+
+
+def _linear_hits(regression: ridge.Ridge, labels: np.ndarray) -> np.ndarray:
+    penalty = regression.best_penalty(ridge.one_hot(labels))
+    return ridge.Blend(regression, penalty, labels, labels).predictions == labels
 
 
 def _marking_words(subject: Subject) -> list[np.ndarray]:

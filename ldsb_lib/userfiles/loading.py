@@ -122,8 +122,9 @@ def suspect_columns(x: Any, labels: np.ndarray, names: Sequence[str]) -> list[st
     if len(x) < max(8, 2 * len(firsts)):  # so few rows would match by chance
         return []
     copies, counters = [], []
-    for name, column in zip(names, x.T, strict=True):
-        if np.ptp(column[firsts]) and (column == column[firsts][indices]).all():
+    are_copies = (np.ptp(x[firsts], axis=0) > 0) & (x == x[firsts][indices]).all(0)
+    for name, column, is_copy in zip(names, x.T, are_copies, strict=True):
+        if is_copy:
             copies.append(name)
         elif column[0] % 1 == 0 and not (column % 1).any():
             rises = (np.diff(column) > 0).all() or (np.diff(np.sort(column)) == 1).all()
