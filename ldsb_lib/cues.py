@@ -34,9 +34,7 @@ class Bar(NamedTuple):
 
     failing: float  #: the level of the test that the model does worse on the exceptions
     gain: float  #: the least that a classifier without the cue must gain on them
-    levels: tuple[
-        float, float
-    ]  #: of the sign test of that gain: for a crisp cue, and for any other
+    levels: tuple[float, float]  #: of the sign test of that gain: for a crisp cue, and any other
     agreement: float  #: replaces _AGREEMENT if the valley is not deep
 
 
