@@ -14,7 +14,7 @@ IMAGES: Pairs = {
     "fewer": ({}, {"image_size": 96, "pictures": 1000}),  # keywords of `load_task`
     "seeds": ([0, 1, 2], [0, 1]),
     "steps": (20_000, 1_000),
-    "decay": (1e-4, 2e-3),  # the same product with the steps, so that the random start fades alike
+    "decay": (1e-4, 3e-4),  # a short run needs more to collapse; at 1e-3 a second head underfits
 }
 
 
