@@ -20,7 +20,7 @@
 # %% tags=["parameters", "hide-input"]
 budget = "book"  # or quick, which computes every study in minutes
 backbone = None  # a timm model's name or a file of weights; None takes the budget's
-divisors = [1, 26, 28]  # of the contrast; validation accuracy picks one
+divisors = None  # of the contrast, for validation to pick from; None takes the budget's
 seeds = None  # of f, and the second heads take the next; None takes the budget's
 steps = None  # of training; None takes the budget's
 device = None  # cpu, cuda or auto; naming one computes the studies again
@@ -40,7 +40,10 @@ from ldsb_lib.report.tuning import paper_ranks, recipes_of, second_heads
 
 chapter = report.Chapter(
     "disagreements",
-    budgets=IMAGES | dict(seeds=([0], [0]), per_class=(256, 64)),
+    budgets=IMAGES
+    | dict(
+        seeds=([0], [0]), per_class=(256, 64), divisors=([1, 26, 28], [1, 4, 8, 16])
+    ),
     minutes=(45, 2),
     budget=budget,
     rules=dict(divisors=listed(real(above=True))),

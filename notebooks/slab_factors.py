@@ -342,7 +342,7 @@ sizes = [20_000, 40_000, 200_000] if is_full else [2_000, 20_000]
 lengths = [5_000, 20_000, 80_000] if is_full else [10_000, 40_000, 160_000]
 grid = chapter.pick(
     slabs.points(n=sorted([*sizes, 100_000, 500_000]), steps=lengths),
-    quick=slabs.points(n=[2_000, 500_000], steps=[10_000, 40_000]),
+    quick=slabs.points(n=[2_000, 500_000], steps=[2_500, 10_000]),
 )
 tiny = slabs.points(n=[2_000, 7_000, 12_000, 17_000], steps=[20, 35, 50])
 by_n = slabs.study(chapter, "size", lms | OWN_DATA, grid, small=tiny)

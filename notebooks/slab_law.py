@@ -383,12 +383,14 @@ def with_and_without(trials):
         yield priced(trial) | dict(name="by heart alone")
 
 
-points = [ten | dict(n=2000, noise=noise) for noise in HALVINGS[3:-1]]
+higher = chapter.pick(HALVINGS[3:-1], quick=HALVINGS[4:-1:2])
+lower = chapter.pick(HALVINGS[1:-3], quick=HALVINGS[2:-3:2])
+points = [ten | dict(n=2000, noise=noise) for noise in higher]
 limited = measure("by_heart", points, with_and_without)
 
-points = [ten | dict(name="fresh rows", noise=noise) for noise in HALVINGS[3:-1]]
+points = [ten | dict(name="fresh rows", noise=noise) for noise in higher]
 lighter = ten | dict(name="fresh rows, a tenth of the decay", decay=5e-5)
-points += [lighter | dict(noise=noise) for noise in HALVINGS[1:-3]]
+points += [lighter | dict(noise=noise) for noise in lower]
 fresh = measure("fresh", [x | dict(n=FRESH) for x in points], lambda x: map(priced, x))
 
 # Each seed's switch as a share, since fresh rows have no number.

@@ -16,7 +16,7 @@
 # feature works, and so does projecting it out. Training many seeds and keeping the best works too
 # when they are compared at the end, but we cannot show that an early pick does.
 #
-# The data, the four accuracies and the two sizes of network are those of [the last
+# The data, the four accuracies and the two sizes of network are those of [the previous
 # chapter](slab_factors.ipynb#the-data). We begin by checking them against published numbers.
 
 # %% tags=["parameters", "hide-input"]
@@ -212,7 +212,7 @@ def two_orders(trials):
             yield trial.scores() | dict(order=order)
 
 
-rounds = chapter.pick(8, quick=4)
+rounds = chapter.pick(8, quick=3)
 many = [seed + 1000 * i for i in range(rounds) for seed in chapter.seeds]
 stops = slabs.points(steps=[ms["steps"] // 10, ms["steps"] // 4, ms["steps"]])
 options = dict(seeds=many, small=slabs.points(steps=[5, 12, 50]))
@@ -259,7 +259,7 @@ report.show(
         kind="stand-in",
         statement="Searching among seeds finds networks with less bias.",
         published="a statement, with no experiment",
-        ours=f"{report.formatted(switched.mean())} switch, and of the best quarter: "
+        ours=f"{report.formatted(switched.mean())}% switch, and of the best quarter: "
         + report.cases(picked),
         rule="the best quarter on validation switch at least 20 points more often than all",
         holds={
@@ -309,7 +309,8 @@ def with_orthop(trials):
         yield control.scores() | dict(model="S removed")
 
 
-loop = slabs.study(chapter, "orthop", {}, [lms, ms], with_orthop)
+few = chapter.pick(chapter.seeds, quick=chapter.seeds[:1])
+loop = slabs.study(chapter, "orthop", {}, [lms, ms], with_orthop, seeds=few)
 
 # %% tags=["hide-input"]
 loop["data"] = loop.simple.map(NAMES)

@@ -322,7 +322,8 @@ def as_picture(P, train):
     return (99 * grey / grey.abs().max()).round().int().view(-1, width)
 
 
-pixels = collage_study(pixel_directions, source=PIXELS, **ON_COLLAGES)
+on_pixels = ON_COLLAGES | chapter.pick({}, quick=dict(steps=max(1, short_steps // 3)))
+pixels = collage_study(pixel_directions, source=PIXELS, **on_pixels)
 in_digit = pixels.pivot_table("in_digit", "seed", "model")
 control = in_digit.pop("photograph alone")
 stays_in_digit = (in_digit >= 0.9).all() & (control <= 0.1).all()

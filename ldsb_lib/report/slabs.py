@@ -76,8 +76,8 @@ def sized(chapter: Chapter, mine: Setting) -> tuple[Setting, Setting]:
         full = POSTER | {"steps": 250_000}
         return LMS | full, MS | full | {"n": 100_000}
     centre = mine if chapter.sweeps == "mine" else {}
-    shorter = chapter.pick({}, quick={"steps": 10_000})
-    return LMS | SMALL | shorter | centre, MS | SMALL | {"width": 100, "steps": 20_000} | centre
+    centre = centre | chapter.pick({}, quick={"steps": 10_000})
+    return LMS | SMALL | centre, MS | SMALL | {"width": 100, "steps": 20_000} | centre
 
 
 def trials(settings: list[Setting], seeds: list[int], device: str) -> Iterator[SlabTrial]:
