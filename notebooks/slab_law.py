@@ -482,7 +482,7 @@ CHANGES = {
     "MS-(5,7)": dict(simple=5),
 }
 points = around_the_switch(slabs=[7], d=[10], n=[2000, 12_500])
-points = chapter.pick(points, quick=points[1::2])
+points = chapter.pick(points, quick=points[1::3])
 points = [
     p | change | dict(name=name) for name, change in CHANGES.items() for p in points
 ]
@@ -568,7 +568,7 @@ report.show(
 
 
 # %%
-FEW, MANY, pictures = chapter.pick((1000, 9000, None), quick=(300, 2700, 3000))
+FEW, MANY, pictures = chapter.pick((1000, 9000, None), quick=(100, 900, 1000))
 
 
 def blanking(source, sizes, counts, seeds, steps, device):
@@ -599,7 +599,7 @@ blanked = chapter.study(
     blanking,
     source=chapter.backbone,
     sizes=[0, FEW, MANY],  # 0 stands for the blanked rows alone
-    counts=[16, 64, 256],
+    counts=chapter.pick([16, 64, 256], quick=[16, 64]),
     seeds=chapter.seeds,
     steps=min(chapter.pick(2000, quick=500), chapter.steps or 2000),
     miniature=dict(source=collages.MINIATURE, sizes=[0, 60], counts=[16, 32], steps=50),

@@ -84,3 +84,11 @@ def test_orthops_noise_is_continuous_after_a_run_that_trained_the_heads(monkeypa
 def test_orthop_needs_some_noise():
     with pytest.raises(ValueError, match="a level above 0"):
         orthop_up_to_its_sliders(noise_levels=0)
+
+
+def test_a_diversity_that_is_undefined_on_one_set_leaves_the_claim_open():
+    rows = pd.DataFrame({"dataset": ["waterbirds", "mnist-cifar"]})
+    rows = rows.assign(**dict.fromkeys(paper_claims.DIVERSITY, 0.0))
+    rows["mistake_diversity_projected"] = [0.2, float("nan")]
+    assert paper_claims.diversity(rows, 3)[0].verdict == "inconclusive"
+    assert paper_claims.diversity(rows[:1], 3)[0].verdict == "reproduced"

@@ -123,15 +123,17 @@ def diversity(rows: pd.DataFrame, table: int, **about: Any) -> list[Claim]:
     fall = rows["logit_correlation_independent"] - rows["logit_correlation_projected"]
     mistakes: dict[str, Any] = compared(rows, table, "mistake_diversity") | {
         "statement": "f_proj shares fewer mistakes with f than f_ind does.",
-        "rule": "the mean diversity is higher, on each set where it is defined",
-        "untested": "no head made a mistake",
+        "rule": "the mean diversity is higher; it is undefined where a head makes no mistake",
     }
     correlation: dict[str, Any] = compared(rows, table, "logit_correlation") | {
         "statement": "The logits of f_proj are less correlated with those of f than f_ind's are.",
         "rule": "the correlation is lower for every seed",
     }
     return [
-        Claim(holds=rise.dropna() > 0, **mistakes | about),
+        Claim(
+            holds={name: None if pd.isna(x) else x > 0 for name, x in rise.items()},
+            **mistakes | about,
+        ),
         Claim(holds=every_seed(rows, fall > 0), **correlation | about),
     ]
 
