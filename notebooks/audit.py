@@ -582,6 +582,7 @@ report.show(
 # little of the class without it, since its exceptions then look like wrong labels. Most false
 # alarms are real cues, though not ours. The phishing table has a column that mostly gives the
 # class, and the model does fail where that column misleads. The rows cannot say that it is honest.
+# A blurred guess can also gather rows that are hard for a sound model too.
 #
 # On the tuning sources we also tried guessing within each class, guessing from other starts and
 # with other penalties, and other classifiers without the cue. None did clearly better. What helped
@@ -630,6 +631,7 @@ curve["mark"] = [
     "a mark at random" if share == 0.5 else f"agrees in {share:.0%}"
     for share in curve.agreement
 ]
+curve["rows"] = np.take(chapter.sizes, np.searchsorted(chapter.sizes, curve.rows))
 shares = curve.groupby(["mark", "rows"], as_index=False).alarm.mean()
 missed = curve[(curve.harm >= 0.1) & (curve.agreement > 0.5) & ~curve.alarm]
 same = repeats.groupby(["source", "kind"]).finding.agg(lambda f: f.value_counts().max())
@@ -644,7 +646,8 @@ report.show(
         alt="The share of the reported sources that are flagged, against the rows, for "
         "each agreement of the mark with the class.",
     ),
-    f"""The figure counts every mark, learnt or not. Of the {len(missed)} learnt marks
+    f"""The figure counts every mark, learnt or not, and a source that runs out of rows
+    stands at the size that was asked of it. Of the {len(missed)} learnt marks
     that were missed here, {(missed.finding == "too-few-rows").sum()} were reported as
     `too-few-rows`. Over ten seeds, {tally(same >= 9)} cases got the same finding at
     least nine times.""",

@@ -51,7 +51,7 @@ class QuickHeads:
     ) -> None:
         self.run, self.device, self.centre = run, device, rows.mean(0)
         centred = rows - self.centre
-        self.axes = whole.axes if whole else principal_axes(centred)
+        self.axes: Tensor = whole.axes if whole else principal_axes(centred)
         scores = centred @ self.axes
         squares = float(scores.norm()) ** 2
         self.squares: float = 0 if whole and squares < _ROUNDING * whole.squares else squares
