@@ -586,7 +586,9 @@ report.show(
 #
 # On the tuning sources we also tried guessing within each class, guessing from other starts and
 # with other penalties, and other classifiers without the cue. None did clearly better. What helped
-# was to ask less of the second test above, and more of a blurred guess.
+# there was to ask less of the second test above, and more of a blurred guess. The reported sources
+# do not confirm that gain. Few of their marks are cheap ones, and the stricter tests that the
+# repair still uses did no worse on them.
 #
 # ## How many rows does it take?
 #
