@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 _FOLDS, _MOST_COMPONENTS, _MOST_CATEGORIES = 5, 4096, 50
 MOST_KINDS = 2000  # of classes or of groups, each of which takes a column of indicators
+_FAR = 20  # times the range of a column's other values
 _WIDEST_TABLE = 256  # columns; more are taken for an embedding
 
 
@@ -30,6 +31,26 @@ def encode(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
             parts.append(kinds[:, None] == commonest)
     owners = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
     return np.hstack(parts, dtype=float), owners
+
+
+def with_codes_apart(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """A table's (n, d) rows as `encode` gives them, if a far-off code such as -999 were a gap.
+
+    The code would otherwise take up its column's whole range, and hide all that the column says.
+    """
+    owners = list(range(x.shape[1]))
+    if x.shape[1] > _WIDEST_TABLE:
+        return x, owners
+    filled, flags = x.copy(), []
+    for j, column in enumerate(filled.T):
+        values = np.sort(column)
+        edge = values[np.diff(values).argmax()]
+        is_usual = (column > edge) == (values[len(values) // 2] > edge)
+        if 0 < _FAR * np.ptp(column[is_usual]) < np.diff(values).max():
+            column[~is_usual] = np.median(column[is_usual])
+            flags.append(is_usual)
+            owners.append(j)
+    return np.column_stack([filled, *flags]), owners
 
 
 def units(x: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 import ldsb_lib as ldsb
 from ldsb_lib import copies, cues
 from ldsb_lib.auditing import Audit, definition
-from ldsb_lib.ridge import Ridge
+from ldsb_lib.ridge import Ridge, with_codes_apart
 from ldsb_lib.userfiles.loading import Features
 
 
@@ -440,3 +441,34 @@ def test_json_keeps_the_finding_and_is_refused_if_any_part_is_missing(tmp_path):
             path.write_text(json.dumps(each))
             with pytest.raises(ValueError, match="not an audit that can be read"):
                 Audit.load(path)
+
+
+@pytest.mark.parametrize(("code", "rows"), [(-999, [3]), (99_999, range(7, 1797, 30))])
+def test_a_code_for_a_missing_value_does_not_hide_the_cue(code, rows):
+    x, digit = datasets.load_digits(return_X_y=True, as_frame=True)
+    x["pixel_0_0"] = 16 * ((digit >= 5) != (x.index % 20 == 0))
+    x.loc[list(rows), "pixel_0_0"] = code
+    result = audit(x, digit >= 5)
+    assert (result.finding, result.suspects[0]) == ("shortcut", "pixel_0_0")
+
+
+def test_only_a_far_off_code_is_set_apart():
+    x = np.array([[0, 0, 5], [1, 0, 5], [1, 1, 5], [-999, 16, 900]], float)
+    expected = [[0, 0, 5, 1], [1, 0, 5, 1], [1, 1, 5, 1], [1, 16, 900, 0]]
+    filled, owners = with_codes_apart(x)
+    assert (filled.tolist(), owners) == (expected, [0, 1, 2, 0])
+
+
+def test_two_threads_may_read_a_fresh_verdict():
+    result = audit(*datasets.load_wine(return_X_y=True))
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(lambda _: result.verdict, range(2))) == {result.verdict}
+
+
+def test_a_result_pickled_before_the_finding_existed_can_be_saved(tmp_path):
+    old = Audit.load(Path(__file__).with_name("audit-format-1.json"))
+    new_fields = "finding", "evidence", "exceptions", "suspects", "examples"
+    unpickled = object.__new__(Audit)
+    unpickled.__setstate__({k: x for k, x in vars(old).items() if k not in new_fields})
+    unpickled.save(tmp_path / "old.json")
+    assert Audit.load(tmp_path / "old.json").sentences() == old.sentences()

@@ -37,7 +37,8 @@ def find(subject: Subject) -> Finding:
     tests = [] if rows.edited is None else [_test_edit(subject)]
     if not np.isfinite(ridge.units(rows.columns.x)).any():  # nothing varies, so nothing is a cue
         return (tests or [_nothing({"source": "guess"}, len(rows) >= ENOUGH_ROWS)])[0]
-    regression = ridge.Ridge(rows.columns.x[rows.distinct], np.random.RandomState(subject.seed))
+    x, _ = ridge.with_codes_apart(rows.columns.x[rows.distinct])
+    regression = ridge.Ridge(x, np.random.RandomState(subject.seed))
     if rows.groups is not None:
         tests.append(_test_cue(subject, regression, rows.groups))
     if not any(test["finding"] == "shortcut" for test in tests):

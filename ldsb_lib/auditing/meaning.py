@@ -15,7 +15,7 @@ from ldsb_lib.auditing.estimate import Estimate
 from ldsb_lib.auditing.inputs import Rows
 from ldsb_lib.auditing.subject import Subject
 from ldsb_lib.data.images import Picture, open_picture
-from ldsb_lib.ridge import one_hot
+from ldsb_lib.ridge import one_hot, with_codes_apart
 
 _DIRECTIONS, _COLUMNS, _EXAMPLES, _CLASSES = 10, 5, 6, 3  # the most that are described
 _FAINT = 0.02  # what follows a cue less closely than this does not mark it
@@ -37,8 +37,9 @@ def show_cue(
     """
     labels, columns, marked = rows.labels[among % len(rows)], [], []
     if not is_embedding(rows):
-        scores = pd.Series(_marking(rows.columns.x[among], labels, attribute))
-        columns = _leading(scores.groupby(rows.columns.owners).max().to_numpy())
+        x, owners = with_codes_apart(rows.columns.x[among])
+        scores = pd.Series(_marking(x, labels, attribute))
+        columns = _leading(scores.groupby(rows.columns.owners[owners]).max().to_numpy())
     if _sentence(rows, among[-1]) is not None:
         present, vocabulary = words([_sentence(rows, row) or "" for row in among])
         scores = _marking(present.astype(float), labels, attribute)

@@ -45,13 +45,16 @@ class Audit:
 
     def __getattr__(self, name: str) -> Any:
         """Reached only for what is missing, as the verdict's fields are in a `deferred` audit."""
-        if name in self.__dataclass_fields__ and "_judge" in vars(self):
-            vars(self).update(vars(self._judge()))
-            del vars(self)["_judge"]
+        if name in self.__dataclass_fields__ and (judge := vars(self).get("_judge")):
+            vars(self).update(vars(judge()))
+            vars(self).pop("_judge", None)  # another thread may have been here too
         return object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Audit(**state)))  # a pickle from before the finding gets defaults
 
     @property
     def rank(self) -> int:
