@@ -124,6 +124,16 @@ def test_full_float32_overrides_old_and_new_switches_and_puts_them_back(setting)
     assert switches() == before
 
 
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs PyTorch 2.9")
+@pytest.mark.usefixtures("default_switches")
+def test_the_general_switch_still_works_after_full_float32():
+    torch.backends.fp32_precision = "tf32"
+    with devices.full_float32():
+        pass
+    torch.backends.fp32_precision = "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+
+
 @pytest.mark.usefixtures("default_switches")
 def test_full_float32_with_only_the_old_switches(monkeypatch):
     cudnn = torch.backends.cudnn

@@ -104,7 +104,7 @@ def full_float32() -> Iterator[None]:
             gpu, cpu = (backends.cuda.matmul, backends.cudnn.conv), backends.mkldnn
             for switch in (*gpu, cpu.matmul, cpu.conv):
                 if switch.fp32_precision not in ("ieee", "none"):
-                    undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                    undo.callback(_put_back, switch, switch.fp32_precision)
                     switch.fp32_precision = "ieee"
         else:
             undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
@@ -112,3 +112,10 @@ def full_float32() -> Iterator[None]:
             torch.set_float32_matmul_precision("highest")
             backends.cudnn.allow_tf32 = False
         yield
+
+
+def _put_back(switch: Any, precision: str) -> None:
+    """Let a switch follow PyTorch's general one again, if that gives what it had."""
+    switch.fp32_precision = "none"
+    if switch.fp32_precision != precision:
+        switch.fp32_precision = precision
