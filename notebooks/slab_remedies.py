@@ -198,6 +198,8 @@ report.show(
 # experiment. We train many seeds on one MS-(5,7) set, with noise at which runs go either way, and
 # ask how early the winners can be picked. A seed also orders the batches, so we train each again
 # with the rows reversed. If the initial weights decide, the two runs should end alike.
+# These runs are chaotic on purpose, so hold the verdicts lightly: another rounding of the same
+# seeds can move both.
 
 
 # %%
