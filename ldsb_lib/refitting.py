@@ -16,7 +16,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from ldsb_lib import copies
-from ldsb_lib.ridge import balancing, cells_of, encode
+from ldsb_lib.ridge import balancing, cells_of, encode, with_codes_apart
 
 _FOLDS = 5
 _FEWEST_DRAWN = 20  # rows of each class in a thinned sample
@@ -74,7 +74,7 @@ class Refits:
             x = csc_array(x)
             x = x[:, np.argsort(-np.diff(x.indptr), kind="stable")[:_MOST_SPARSE_COLUMNS]].toarray()
         frame = x if isinstance(x, pd.DataFrame) else pd.DataFrame(np.asarray(x))
-        return encode(frame.infer_objects())[0]
+        return with_codes_apart(encode(frame.infer_objects())[0])[0]
 
     def _keep_copies_together(self, dealt: np.ndarray) -> bool:
         """If many rows repeat, deal the folds again by original, so that none is tested on."""

@@ -144,3 +144,14 @@ def test_repeated_rows_do_not_flatter_the_account():
     worst = [model.summary_["worst group"]["before"] for model in (once, thrice)]
     assert worst[1] == pytest.approx(worst[0], abs=0.2)
     assert worst[1] < 0.7
+
+
+@pytest.mark.parametrize("code", [-999, 99_999])
+def test_a_code_for_a_missing_value_does_not_hide_the_shortcut_from_the_guess(code):
+    frame, outcome = patients()
+    frame["clinic"] = np.where(np.arange(len(frame)) % 100, frame.clinic.cat.codes, code)
+    trees = HistGradientBoostingClassifier(max_iter=20, max_depth=2)
+    model = ldsb.RobustClassifier(0, trees).fit(frame, outcome)
+    assert model.repaired_
+    known = (frame.clinic != code).to_numpy()
+    assert np.mean((model.attribute_ == "ill")[known] == frame.clinic[known]) > 0.95
