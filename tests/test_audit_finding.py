@@ -206,6 +206,26 @@ def test_two_leaks_do_not_hide_each_other():
     assert audit(frame, y, model=sound).finding == "none-found"
 
 
+@pytest.mark.parametrize(
+    ("columns", "noise", "finding"),
+    [
+        ([7], 0, "single-column"),
+        ([6], 0, "single-column"),  # it is in the sample of columns
+        ([6, 7, 8], 0.01, "single-column"),  # and so are its near copies
+        (range(0, 40), 0.4, "none-found"),
+        (range(1, 40, 2), 0.4, "none-found"),  # none of its rivals is in the sample
+    ],
+)
+def test_a_sample_of_a_wide_tables_columns_changes_no_finding(columns, noise, finding):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(600, 520)), random.integers(2, size=600)
+    shared = 0.2 * random.normal(size=(600, 1)) * (noise < 0.1)
+    x[:, columns] = y[:, None] + shared + noise * x[:, columns]
+    result = audit(x, y)
+    assert result.finding == finding
+    assert len(result.suspects) == len(columns) * (finding == "single-column")
+
+
 @pytest.mark.parametrize("load", [datasets.load_wine, datasets.load_iris])
 def test_a_copy_of_the_label_is_named_in_easy_data_if_the_model_rests_on_it(load):
     x, y = load(return_X_y=True)

@@ -25,7 +25,7 @@ _ENOUGH_EXCEPTIONS = 30
 _EDIT_HARM = 0.05  # of accuracy; and an edit must spoil three rows for each that it mends
 _NEAR_COPY = 0.98  # the rank correlation from which two columns count as one
 _MOST_ROWS = 10_000  # that the search for a single column looks at
-
+_SOME_COLUMNS = 256  # of a wider table, which are tried against that column before all of them
 
 Finding = dict[str, Any]
 """What was found, under the names that `Audit` gives it."""
@@ -124,14 +124,23 @@ def _test_columns(subject: Subject, regression: ridge.Ridge) -> Finding | None:
     if accuracy - chance < 2 / 3 * ((overall := Estimate.share(hits, every).value) - chance):
         return None  # or to explain the model
 
+    def is_matched(others: np.ndarray) -> bool:
+        is_halved = 2 * (1 - accuracy) <= 1 - Estimate.share(others, labels).value
+        return not copies and not (is_halved and cues.beats(alone, others))
+
+    if (step := z.shape[1] // _SOME_COLUMNS) > 1:
+        some = z.numpy()[:, [column, *range(0, z.shape[1], step)]]
+        some = np.delete(some, _near_copies(some, 0), axis=1)
+        if some.size and is_matched(next(_without_column(some, labels, subject.seed))):
+            return None
     leaks = list(dict.fromkeys([column, *copies, *_near_copies(z.numpy(), column)]))
     if len(leaks) == z.shape[1]:
         return None
     rest, best = rows.columns.x[kept][:, ~np.isin(rows.columns.owners, leaks)], chance
     for others in _without_column(rest, labels, subject.seed):
-        best = max(best, Estimate.share(others, labels).value)
-        if not copies and (2 * (1 - accuracy) > 1 - best or not cues.beats(alone, others)):
+        if is_matched(others):
             return None
+        best = max(best, Estimate.share(others, labels).value)
     evidence: dict[str, Any] = {"source": "column", "alone": accuracy, "others": best}
     evidence["skill_left"] = (best - chance) / (accuracy - chance)
 
