@@ -99,7 +99,9 @@ def test_the_first_use_of_a_term_and_no_other_links_to_the_glossary(book):
 
 def test_a_downloaded_page_is_filled_in(book):
     pages = {path.stem: path.read_text("utf-8") for path in (BUILT / "_sources").rglob("*.*")}
-    assert [name for name, text in pages.items() if re.search(r"\{glue|<!-- \w+ -->", text)] == []
+    unfilled = re.compile(r"\{glue|\{eval-rst|<!-- \w+ -->")
+    assert [name for name, text in pages.items() if unfilled.search(text)] == []
+    assert "The audit guesses at a cue by itself." in pages["reference"]
     assert all(claim["ours"] in html.unescape(pages["ledger"]) for claim in ldsb_ledger.rows())
 
 

@@ -11,9 +11,11 @@ import ldsb_gather
 import ldsb_glossary
 import ldsb_ledger
 from docutils import nodes
+from sphinx import addnodes
 from sphinx.application import Sphinx
 
 GLUE = re.compile(r"\{glue:text\}`\.\./notebooks/(?P<chapter>\w+)\.ipynb::(?P<name>\w+)(:s)?`")
+AUTODOC = re.compile(r"```\{eval-rst\}\n.*?\n```", re.S)
 MATHJAX = "tex-svg-full.js"  # this build draws with SVG, and so needs no font files
 # Plain scripts, each after those that it uses: a page opened from disk cannot import modules.
 PLAYGROUND = ("algebra", "data", "network", "experiment", "drawing", "controls", "page")
@@ -47,7 +49,17 @@ def fill_in_downloads(app: Sphinx, error: Exception | None) -> None:
             path = Path(app.env.doc2path(page))
             source = [path.read_text(encoding="utf-8")]
             fill_in(app, page, source)
-            Path(app.outdir, "_sources", page + path.suffix).write_text(source[0], encoding="utf-8")
+            text = with_docstrings(source[0], app.env.get_doctree(page))
+            Path(app.outdir, "_sources", page + path.suffix).write_text(text, encoding="utf-8")
+
+
+def with_docstrings(text: str, doctree: nodes.document) -> str:
+    """A page's Markdown, with what autodoc wrote in each section in place of its directives."""
+    for section in doctree.findall(nodes.section):
+        if entries := [x.astext() for x in section.children if isinstance(x, addnodes.desc)]:
+            before, after = AUTODOC.split(text, maxsplit=1)
+            text = before + "\n\n".join(f"```text\n{entry}\n```" for entry in entries) + after
+    return text
 
 
 def anchor_claims(app: Sphinx, doctree: nodes.document) -> None:
