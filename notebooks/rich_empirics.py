@@ -275,6 +275,7 @@ wide = rivals.pivot(index=["dataset", "seed"], columns="P").loc[chapter.datasets
 changed = wide.perp_prediction_change
 lost = wide.perp_randomized_accuracy.eval("`top of W` - `class means`")
 by_means = changed["class means"].groupby("dataset").mean()
+own = rivals[(rivals.P == "top of W") & (rivals.dataset == by_means.idxmax())]
 report.show(
     report.plot(
         rivals,
@@ -294,8 +295,8 @@ report.show(
     ),
     f"""By accuracy, the class means come within {100 * lost.groupby("dataset").mean().max():.1f}
     points of the head's own directions. Yet keeping only them changes {by_means.max():.0%} of the
-    predictions on {report.named(by_means.idxmax())}, where keeping the head's own changes
-    {changed["top of W"][by_means.idxmax()].mean():.1%}.""",
+    predictions on {report.named(by_means.idxmax())}. Keep the head's own directions there, and
+    {paper_claims.changes(own)}.""",
 )
 
 # %% [markdown]
