@@ -63,7 +63,7 @@ def test_each_stored_table_belongs_to_a_study():
     for table in tables:
         chapter, study = table.stem.split(".")
         last = nbformat.read(NOTEBOOKS / f"{chapter}.ipynb", 4).cells[-1]
-        assert f"`{study}`" in last.outputs[0].data["text/markdown"]  # the chapter's provenance
+        assert f"`{study}`" in last.outputs[-1].data["text/markdown"]  # its provenance
 
 
 def test_unpaired_changed_and_unexecuted_notebooks_are_refused(tmp_path):
