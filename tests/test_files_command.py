@@ -43,6 +43,14 @@ def test_a_finding_fails_only_if_it_is_named(capsys):
     assert run(f"{start} shortcut,single-column {sound}") == 0
 
 
+def test_a_closed_pipe_loses_neither_the_files_nor_the_exit_status():
+    line = "audit loans.csv --label repaid --group branch --predictions biased --ignore sound"
+    command = f"-m ldsb_lib {line} --json a.json --fail-on shortcut".split()
+    with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, Audit.load("a.json").finding) == (1, "shortcut")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

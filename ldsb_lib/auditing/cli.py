@@ -1,6 +1,7 @@
 """The command line: `ldsb audit FILE` audits a file, and `ldsb` alone shows the cache."""
 
 import argparse
+import os
 import re
 import sys
 import traceback
@@ -58,7 +59,10 @@ def _audit(options: argparse.Namespace) -> int:
             print(f"Warning: {message}", file=sys.stderr)
     result = audit(data)
     encoding = sys.stdout.encoding or "utf-8"  # a Windows pipe cannot carry every label
-    print(str(result).encode(encoding, "backslashreplace").decode(encoding))
+    try:
+        print(str(result).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # as after `| head`: the files and the exit status are still wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     for path in filter(None, (options.report, options.json)):
         result.save(path)
     return int(result.finding in options.fail_on)
