@@ -227,9 +227,10 @@ def _marking_words(subject: Subject) -> list[np.ndarray]:
 
 
 def _nothing(evidence: dict[str, Any], is_enough: bool) -> Finding:
-    nothing = {"exceptions": np.zeros(0, int), "suspects": [], "examples": []}
     return {
         "finding": "none-found" if is_enough else "too-few-rows",
         "evidence": evidence,
-        **nothing,
+        "exceptions": np.zeros(0, int),
+        "suspects": [],
+        "examples": [],
     }

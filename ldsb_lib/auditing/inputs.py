@@ -114,9 +114,8 @@ def _columns(
     has_codes = _holds_encoder(model)  # to which a value between two categories means nothing
     if not isinstance(frame := parts[0], pd.DataFrame) and not has_codes:
         matrices = [checks.as_array(checks.as_matrix(part, "edited")) for part in parts[1:]]
-        return Numbers(
-            np.vstack([frame, *matrices])
-        ), source  # a copy, which the verdict can wait on
+        copy = np.vstack([frame, *matrices])  # the user may change theirs before the verdict
+        return Numbers(copy), source
     names = pd.DataFrame(frame).columns
     frame = pd.concat([pd.DataFrame(part).set_axis(names, axis=1) for part in parts])
     if not has_codes and all(dtype.kind in "fiub" for dtype in frame.dtypes):

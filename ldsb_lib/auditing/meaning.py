@@ -86,9 +86,8 @@ def contrasts(
     """For the classes with the most exceptions: some of those, and some typical rows."""
     n = len(rows)
     counts = np.bincount(rows.labels[exceptions % n], minlength=len(rows.classes))
-    shown = np.argsort(-counts, kind="stable")[
-        : min(_CLASSES, np.count_nonzero(counts)) or _CLASSES
-    ]
+    most = min(_CLASSES, np.count_nonzero(counts)) or _CLASSES
+    shown = np.argsort(-counts, kind="stable")[:most]
 
     def some(among: np.ndarray, label: int) -> list[dict[str, Any]]:
         chosen = among[rows.labels[among % n] == label][:_EXAMPLES]

@@ -80,9 +80,8 @@ class Audit:
         if path.suffix.lower() in (".html", ".htm"):
             content = page.render(self, whole_page=True)
         elif path.suffix.lower() == ".json":
-            content = json.dumps(
-                plain({"format": FORMAT, "rank": self.rank, **self.__getstate__()})
-            )
+            stored = {"format": FORMAT, "rank": self.rank, **self.__getstate__()}
+            content = json.dumps(plain(stored))
         else:
             raise ValueError(f"An audit is saved as .html or .json, not as {path.name!r}.")
         replace_file(path, content.encode(errors="replace"))
